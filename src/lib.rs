@@ -1,0 +1,9 @@
+//! A view of real files in which every read is judged against a read axis, and every change
+//! against a write axis intersected with it.
+//!
+//! Imports run one way, down this list: `cli`, `sandbox`, `session`, `fuse`, `view`, [`policy`],
+//! `sys`.
+
+pub mod cli;
+
+pub mod policy;

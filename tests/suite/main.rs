@@ -1,0 +1,1 @@
+//! Tests through real mounts and real tools.
