@@ -1,1 +1,3 @@
 //! Tests through real mounts and real tools.
+
+mod support;
