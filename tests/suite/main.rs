@@ -1,3 +1,4 @@
 //! Tests through real mounts and real tools.
 
+mod mount;
 mod support;
