@@ -19,14 +19,17 @@ can_be_root() {
     ((EUID == 0)) || sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo true; }
 }
 
+have() {
+    PATH=$system_path command -v "$1" >/dev/null
+}
+
 # install_missing TOOL[:PACKAGE]...
 # Installs the Debian package of each tool that is missing. A tool is a command or an absolute path.
 install_missing() {
     local entry tool packages=()
     for entry; do
         tool=${entry%%:*}
-        [[ $tool == /* && -e $tool ]] || PATH=$system_path command -v "$tool" >/dev/null ||
-            packages+=("${entry#*:}")
+        [[ $tool == /* && -e $tool ]] || have "$tool" || packages+=("${entry#*:}")
     done
     ((${#packages[@]})) || return 0
     command -v apt-get >/dev/null && can_be_root ||
