@@ -1,8 +1,75 @@
 //! The command line: one file a command, parsing and printing only.
 
+mod filter;
+mod init;
+mod output;
+mod policy_args;
+mod prompt;
+mod show;
+mod trust;
+mod why;
+
+use std::io;
 use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::output::say;
+
+/// Bad usage or a bad policy.
+const USAGE: u8 = 2;
+/// Any failure of `run` itself, since lower statuses are the command's.
+const RUN_FAILED: u8 = 125;
+
+/// Judges every read and write that a program makes against a policy.
+#[derive(Parser)]
+#[command(name = "axisfs", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Why(why::Args),
+    Show(show::Args),
+    Filter(filter::Args),
+    Init(init::Args),
+    Trust(trust::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Why(args) => args.run()?,
+            Self::Show(args) => args.run()?,
+            Self::Filter(args) => args.run()?,
+            Self::Init(args) => args.run()?,
+            Self::Trust(args) => args.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let failure = |status| ExitCode::from(if is_run { RUN_FAILED } else { status });
+    match Cli::try_parse().map(|cli| cli.command.run()) {
+        Ok(Ok(status)) => status,
+        Ok(Err(error)) if is_closed_pipe(&error) && !is_run => ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            say(format_args!("{error:#}"));
+            failure(if error.is::<crate::policy::Error>() { USAGE } else { 1 })
+        }
+        Err(usage) => {
+            let _ = usage.print();
+            if usage.use_stderr() { failure(USAGE) } else { ExitCode::SUCCESS }
+        }
+    }
+}
+
+/// The reader has seen enough, as in `axisfs show | head`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -1,5 +1,41 @@
 //! Axes, patterns, groups and layers, resolved into the one judge. Nothing here needs a mount.
+//!
+//! A [`Context`] is captured once. [`Layer`]s are loaded, merged into one list of [`Statement`]s and
+//! compiled into an automaton over path components, which a [`Cursor`] walks to reach a [`Verdict`].
+//! A change of policy is another [`Policy::resolve`] with the same context.
 
+mod builtin;
+mod command;
+mod compile;
+mod context;
+mod cursor;
+mod document;
+mod error;
+mod folding;
+mod git;
+mod host;
+mod inquiry;
+mod layer;
+mod matcher;
+mod merge;
+mod position;
+mod report;
+mod resolved;
+mod statement;
+mod table;
+mod trust;
 mod verdict;
 
+pub use command::Command;
+pub use context::{Context, Dirs, Environment, Mode};
+pub use cursor::Cursor;
+pub use error::Error;
+pub use folding::Folding;
+pub use inquiry::{Answer, Inquiry};
+pub use layer::{AxisLayer, FILE_NAME, Group, Layer, Mention, load_layers};
+pub use merge::{Merged, MergedAxis};
+pub use report::Narrowing;
+pub use resolved::Policy;
+pub use statement::{Base, Effect, Only, Origin, Statement};
+pub use trust::Candidate;
 pub use verdict::{Axis, Kind, Move, Object, Read, Rule, Storage, Verdict, Write};

@@ -10,6 +10,10 @@ pub enum Axis {
     Write,
 }
 
+impl Axis {
+    pub const BOTH: [Self; 2] = [Self::Read, Self::Write];
+}
+
 /// What is at a path, or is about to be put there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -28,6 +32,11 @@ pub trait Object {
     /// The bytes of a regular file no longer than `limit`. Asked only of a secret that git tracks.
     fn content(&self, _limit: u64) -> Option<Vec<u8>> {
         None
+    }
+
+    /// Whether a file has several hard links. Asked only when it moves out of a `linked` deny.
+    fn is_linked(&self) -> bool {
+        true
     }
 }
 
@@ -75,6 +84,16 @@ pub struct Rule {
     pub pattern: String,
     pub source: String,
     pub group: Option<String>,
+}
+
+impl std::fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { pattern, source, group } = self;
+        match group {
+            Some(group) => write!(formatter, "`{pattern}` (group {group}, {source})"),
+            None => write!(formatter, "`{pattern}` ({source})"),
+        }
+    }
 }
 
 /// The judge's answer for one path. A rule is `None` where the base decided.

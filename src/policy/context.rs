@@ -1,0 +1,236 @@
+//! What a session learns about its surroundings once, at its start.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rustix::process::geteuid;
+use sha2::{Digest, Sha256};
+
+use super::folding::{Folding, folds_case};
+use super::git::Git;
+use super::host::{Host, Route};
+use super::{Command, Error, Kind, command};
+
+/// The working directory and variables of the invocation.
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub cwd: PathBuf,
+    pub variables: BTreeMap<OsString, OsString>,
+}
+
+impl Environment {
+    pub fn current() -> Result<Self, Error> {
+        let cwd = std::env::current_dir().map_err(|e| Error::new("the current directory", e))?;
+        Ok(Self { cwd, variables: std::env::vars_os().collect() })
+    }
+
+    /// A variable that holds an absolute path. Anything else counts as unset, as XDG asks.
+    pub fn path(&self, name: &str) -> Option<&Path> {
+        self.variables.get(std::ffi::OsStr::new(name)).map(Path::new).filter(|p| p.is_absolute())
+    }
+
+    /// The entries of `PATH`, as spelled.
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        let value = self.variables.get(std::ffi::OsStr::new("PATH"));
+        std::env::split_paths(
+            value.map_or("/usr/local/bin:/usr/bin:/bin".as_ref(), |v| v.as_os_str()),
+        )
+    }
+}
+
+/// What the policy is for.
+#[derive(Clone, Debug)]
+pub enum Mode {
+    /// A view of the workspace.
+    Mount,
+    /// A view of the whole machine, as a command's world.
+    Run(Command),
+}
+
+impl Mode {
+    pub fn is_run(&self) -> bool {
+        matches!(self, Self::Run(_))
+    }
+}
+
+/// axisfs's own directories. They may not exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dirs {
+    pub config: PathBuf,
+    pub state: PathBuf,
+    pub runtime: PathBuf,
+}
+
+impl Dirs {
+    fn new<'e>(home: &Path, variable: impl Fn(&str) -> Option<&'e Path>) -> Self {
+        let under = |name| variable(name).map(|directory| directory.join("axisfs"));
+        Self {
+            config: under("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config/axisfs")),
+            state: under("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state/axisfs")),
+            runtime: under("XDG_RUNTIME_DIR")
+                .unwrap_or_else(|| format!("/tmp/axisfs-{}", geteuid().as_raw()).into()),
+        }
+    }
+}
+
+/// Shared by every policy that one session resolves.
+pub struct Context {
+    pub(super) host: Host,
+    pub(super) environment: Environment,
+    pub(super) git: Git,
+    pub(super) folding: Folding,
+    /// Canonical, and outside the workspace.
+    pub(super) temp_dirs: Vec<PathBuf>,
+    /// The workspace, home and temp directories as the caller spells them, perhaps through links.
+    pub(super) spelled: Vec<PathBuf>,
+    /// What the command needs in order to start.
+    pub(super) installation: Vec<PathBuf>,
+    /// Where each grant led when first resolved. A link planted since then must not redirect it.
+    pub(super) granted_routes: Mutex<HashMap<OsString, Route>>,
+    home: PathBuf,
+    dirs: Dirs,
+    mode: Mode,
+}
+
+impl Context {
+    /// With no `workspace`, takes the enclosing repository, else the working directory.
+    pub fn capture(
+        workspace: Option<&Path>,
+        mode: Mode,
+        environment: Environment,
+    ) -> Result<Self, Error> {
+        let spelled_home = (environment.path("HOME").map(Path::to_path_buf))
+            .or_else(|| std::env::home_dir().filter(|home| home.is_absolute()))
+            .ok_or_else(|| Error::new("HOME", "set it to an absolute path"))?;
+        let home = spelled_home.canonicalize().unwrap_or_else(|_| spelled_home.clone());
+        let spelled_workspace = match workspace {
+            Some(named) => environment.cwd.join(named),
+            None => default_workspace(&environment.cwd, &home)?,
+        };
+        let host = spelled_workspace.canonicalize().and_then(Host::open).map_err(|error| {
+            Error::new(format!("workspace {}", spelled_workspace.display()), error)
+        })?;
+        let home = host.canonical(&home);
+
+        let temps =
+            [Some(Path::new("/tmp")), environment.path("TMPDIR"), Some("/dev/shm".as_ref())];
+        let mut spelled = vec![spelled_workspace, spelled_home];
+        spelled.extend(temps.iter().flatten().map(PathBuf::from));
+        let installation = match &mode {
+            Mode::Run(command) => command::installation(command, &host, &environment),
+            Mode::Mount => Vec::new(),
+        };
+        Ok(Self {
+            git: Git::discover(&host, &home, &environment),
+            folding: Folding {
+                workspace: folds_case(&host, &host.workspace),
+                home: folds_case(&host, &home),
+            },
+            temp_dirs: temp_dirs(temps.into_iter().flatten(), &host, &home),
+            dirs: Dirs::new(&home, |name| environment.path(name)),
+            granted_routes: Mutex::default(),
+            spelled,
+            installation,
+            host,
+            environment,
+            home,
+            mode,
+        })
+    }
+
+    /// Overrides what was probed.
+    pub fn with_folding(self, folding: Folding) -> Self {
+        Self { folding, ..self }
+    }
+
+    /// Names the canonical place of the session's own mount, which the policy then never enters.
+    pub fn with_mountpoint(mut self, mountpoint: PathBuf) -> Self {
+        self.host.mountpoint = Some(mountpoint);
+        self
+    }
+
+    pub fn workspace(&self) -> &Path {
+        &self.host.workspace
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    pub fn cwd(&self) -> &Path {
+        &self.environment.cwd
+    }
+
+    pub fn mode(&self) -> &Mode {
+        &self.mode
+    }
+
+    pub fn dirs(&self) -> &Dirs {
+        &self.dirs
+    }
+
+    pub(super) fn default_dirs(&self) -> Dirs {
+        Dirs::new(&self.home, |_| None)
+    }
+
+    /// Where relative patterns on the command line start.
+    pub fn typed_in(&self) -> &Path {
+        if self.cwd().starts_with(self.workspace()) { self.cwd() } else { self.workspace() }
+    }
+
+    /// The file name under which things are stored for this workspace.
+    pub fn workspace_key(&self) -> String {
+        sha256_hex(self.workspace().as_os_str().as_bytes())[..32].into()
+    }
+
+    /// Where this workspace's scratch writes land.
+    pub fn scratch_layer(&self) -> PathBuf {
+        self.dirs.state.join("scratch").join(self.workspace_key())
+    }
+}
+
+pub(super) fn sha256_hex(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A repository counts only if it is the caller's or belongs with the working directory: anyone can
+/// make `/tmp/.git`. One that spans home, as for dot files, is too much to grant unasked.
+fn default_workspace(cwd: &Path, home: &Path) -> Result<PathBuf, Error> {
+    if home.starts_with(cwd) {
+        let cause = "this would be the workspace, and it holds your whole home directory; \
+                     start in a project, or name it with --workspace";
+        return Err(Error::at(cwd, cause));
+    }
+    let owners = [Some(geteuid().as_raw()), cwd.metadata().ok().map(|cwd| cwd.uid())];
+    let is_top_level = |directory: &&Path| {
+        directory.join(".git").metadata().is_ok_and(|git| {
+            owners.contains(&Some(git.uid()))
+                && (git.is_file() || directory.join(".git/HEAD").exists())
+        })
+    };
+    let mut candidates = cwd.ancestors().take_while(|directory| !home.starts_with(directory));
+    Ok(candidates.find(is_top_level).unwrap_or(cwd).into())
+}
+
+/// A temp directory inside the workspace is just part of it, and home is never one.
+fn temp_dirs<'t>(
+    spelled: impl Iterator<Item = &'t Path>,
+    host: &Host,
+    home: &Path,
+) -> Vec<PathBuf> {
+    let root = Path::new("/");
+    let mut dirs = Vec::new();
+    for dir in spelled.map(|dir| host.canonical(dir)) {
+        let in_workspace = host.workspace != root && dir.starts_with(&host.workspace);
+        let usable = dir != root && dir != home && host.kind(&dir) == Kind::Directory;
+        if usable && !in_workspace && !dirs.contains(&dir) {
+            dirs.push(dir);
+        }
+    }
+    dirs
+}

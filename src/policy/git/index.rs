@@ -1,0 +1,140 @@
+//! A git index as it was when the session started, parsed when it is first needed.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use gix_hash::ObjectId;
+use gix_index::entry::Mode;
+use gix_index::{Entry, State, decode};
+use parking_lot::Mutex;
+
+use crate::policy::host::{Host, read_all};
+
+const MAX_BYTES: u64 = 512 << 20;
+/// Up to this size, copying costs less than a descriptor is worth.
+const COPIED_BYTES: u64 = 128 << 10;
+
+#[derive(Clone, Copy)]
+pub(super) struct Tracked {
+    pub id: ObjectId,
+    pub is_symlink: bool,
+}
+
+enum Snapshot {
+    Copied(Vec<u8>),
+    /// git replaces the index by renaming, so an open file keeps the old content. One that was
+    /// rewritten in place is not believed.
+    Held {
+        file: File,
+        stamp: (u64, SystemTime),
+    },
+}
+
+pub(super) struct Index {
+    directory: PathBuf,
+    hash: gix_hash::Kind,
+    snapshot: Mutex<Option<Snapshot>>,
+    /// In name order. Empty if the index could not be read, which hides more and shows no more.
+    entries: OnceLock<Vec<(Box<[u8]>, Tracked)>>,
+}
+
+impl Snapshot {
+    fn take(host: &Host, path: &Path) -> Option<Self> {
+        let file = host.open_file(path).ok()?;
+        match stamp(&file)? {
+            (..=COPIED_BYTES, _) => read_all(&file, MAX_BYTES).ok().map(Self::Copied),
+            stamp => Some(Self::Held { file, stamp }),
+        }
+    }
+
+    fn into_bytes(self) -> Option<Vec<u8>> {
+        match self {
+            Self::Copied(bytes) => Some(bytes),
+            Self::Held { file, stamp: then } => {
+                read_all(&file, MAX_BYTES).ok().filter(|_| stamp(&file) == Some(then))
+            }
+        }
+    }
+}
+
+fn stamp(file: &File) -> Option<(u64, SystemTime)> {
+    let metadata = file.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+impl Index {
+    pub fn open(host: &Host, directory: &Path, hash: gix_hash::Kind) -> Self {
+        let snapshot = Mutex::new(Snapshot::take(host, &directory.join("index")));
+        Self { directory: directory.into(), hash, snapshot, entries: OnceLock::new() }
+    }
+
+    pub fn get(&self, host: &Host, name: &[u8]) -> Option<Tracked> {
+        self.first_from(host, name)
+            .filter(|(found, _)| **found == *name)
+            .map(|&(_, tracked)| tracked)
+    }
+
+    pub fn has_directory(&self, host: &Host, name: &[u8]) -> bool {
+        let inside = [name, b"/"].concat();
+        self.get(host, name).is_some()
+            || self.first_from(host, &inside).is_some_and(|(found, _)| found.starts_with(&inside))
+    }
+
+    pub fn names(&self, host: &Host) -> impl Iterator<Item = &[u8]> {
+        self.entries(host).iter().map(|(name, _)| &**name)
+    }
+
+    fn first_from(&self, host: &Host, name: &[u8]) -> Option<&(Box<[u8]>, Tracked)> {
+        let entries = self.entries(host);
+        entries.get(entries.partition_point(|(found, _)| **found < *name))
+    }
+
+    fn entries(&self, host: &Host) -> &[(Box<[u8]>, Tracked)] {
+        self.entries.get_or_init(|| self.parse(host).unwrap_or_default())
+    }
+
+    fn parse(&self, host: &Host) -> Option<Vec<(Box<[u8]>, Tracked)>> {
+        let own = self.decode(&self.snapshot.lock().take()?.into_bytes()?)?;
+        let mut own_entries = listed(&own);
+        let mut entries = Vec::new();
+        // A split index lists its changes to a shared one: first the replacements, without names.
+        if let Some(link) = own.link().filter(|link| !link.shared_index_checksum.is_null()) {
+            let name = format!("sharedindex.{}", link.shared_index_checksum);
+            let shared = self.decode(&host.read(&self.directory.join(name), MAX_BYTES).ok()?)?;
+            entries.extend(listed(&shared));
+            if let Some(bitmaps) = &link.bitmaps {
+                bitmaps.replace.for_each_set_bit(|at| {
+                    entries.get_mut(at)?.1 = own_entries.next()?.1;
+                    Some(())
+                })?;
+                bitmaps.delete.for_each_set_bit(|at| {
+                    entries.get_mut(at)?.0 = Box::default();
+                    Some(())
+                })?;
+            }
+        }
+        entries.extend(own_entries);
+        entries.retain(|(name, _)| !name.is_empty());
+        entries.sort_by(|(left, _), (right, _)| left.cmp(right));
+        Some(entries)
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Option<State> {
+        let options = decode::Options {
+            thread_limit: Some(1),
+            alloc_limit_bytes: Some(MAX_BYTES as usize),
+            ..Default::default()
+        };
+        let written = SystemTime::UNIX_EPOCH.into();
+        State::from_bytes(bytes, written, self.hash, options).ok().map(|(state, _)| state)
+    }
+}
+
+fn listed(state: &State) -> impl Iterator<Item = (Box<[u8]>, Tracked)> {
+    state.entries().iter().map(|entry: &Entry| {
+        let tracked = Tracked { id: entry.id, is_symlink: entry.mode == Mode::SYMLINK };
+        (entry.path(state).to_vec().into(), tracked)
+    })
+}

@@ -1,0 +1,71 @@
+//! Answers about paths as people type them: what opening one in the view would meet.
+
+use std::path::{Path, PathBuf};
+
+use super::host::Router;
+use super::{Kind, Object, Policy, Read, Verdict, Write};
+
+/// What `why` and `filter` report.
+pub struct Answer<'p> {
+    /// The path asked about, made absolute.
+    pub path: PathBuf,
+    /// What was judged: where the path leads, or the hidden step at which it ends.
+    pub judged: PathBuf,
+    pub verdict: Verdict<'p>,
+    /// It lies in the temp that `run` makes afresh, not on the host.
+    pub private: bool,
+}
+
+/// Answers for any number of paths, remembering the directories that they share.
+pub struct Inquiry<'p> {
+    policy: &'p Policy,
+    router: Router<'p>,
+}
+
+impl<'p> Inquiry<'p> {
+    pub fn new(policy: &'p Policy) -> Self {
+        Self { policy, router: policy.context().host.router() }
+    }
+
+    pub fn answer(&mut self, typed: &Path) -> Answer<'p> {
+        let (policy, host) = (self.policy, &self.policy.context().host);
+        let path = self.absolute(typed);
+        let route = self.router.route(&path);
+        let links = route.links.iter().map(|link| (link, Kind::Symlink));
+        let mut steps = links.chain(route.detours.iter().map(|detour| (detour, Kind::Directory)));
+        let hidden = steps.find(|(step, kind)| {
+            policy.judge(step, kind).read < Read::Traverse && !policy.is_private(step)
+        });
+        let judged = hidden.map_or(&route.target, |(step, _)| step).clone();
+        let object = host.object(&judged);
+        let named_as_directory = typed.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let mut verdict = match object.kind() {
+            Kind::Absent if named_as_directory => policy.judge(&judged, &Kind::Directory),
+            _ => policy.judge(&judged, &object),
+        };
+        let is_linked = || host.stat(&judged).is_some_and(|stat| stat.st_nlink > 1);
+        if verdict.write != Write::Deny && verdict.linked_rule.is_some() && is_linked() {
+            (verdict.write, verdict.write_rule) = (Write::Deny, verdict.linked_rule);
+        }
+        let private = verdict.read < Read::Ask && policy.is_private(&judged);
+        if private {
+            let (read, write) = (Read::Allow, Write::Allow);
+            verdict = Verdict { read, write, read_rule: None, write_rule: None, ..verdict };
+        }
+        Answer { path, judged, verdict, private }
+    }
+
+    /// Typed outside the workspace, a relative path that names nothing there is the workspace's.
+    fn absolute(&mut self, typed: &Path) -> PathBuf {
+        let context = self.policy.context();
+        let mut path = context.cwd().join(typed);
+        if typed.is_relative() && context.typed_in() != context.cwd() {
+            let target = self.router.route(&path).target;
+            let exists = context.host.kind(&target) != Kind::Absent;
+            if !exists && !target.starts_with(context.workspace()) {
+                path = context.workspace().join(typed);
+            }
+        }
+        path.components().collect()
+    }
+}

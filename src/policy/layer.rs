@@ -1,0 +1,162 @@
+//! The layers of a policy as they were loaded, before anything is merged.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::document::{AxisTable, Document, Either, GroupTable, Source, Words};
+use super::{Axis, Base, Context, Effect, Error, Statement, trust};
+
+/// The name of a workspace's own policy file.
+pub const FILE_NAME: &str = "axisfs.toml";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// A group's id where a layer names it.
+#[derive(Clone, Debug)]
+pub struct Mention {
+    pub id: String,
+    pub source: String,
+}
+
+/// What one layer says about one axis, besides rules.
+#[derive(Clone, Debug, Default)]
+pub struct AxisLayer {
+    pub base: Option<Base>,
+    /// Takes no grant from earlier layers or from default groups.
+    pub closed: bool,
+    pub groups: Vec<Mention>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub name: Option<String>,
+    pub source: String,
+    pub statements: Vec<Statement>,
+}
+
+/// One file, one command line, or one set of saved or live rules.
+#[derive(Clone, Debug, Default)]
+pub struct Layer {
+    /// Indexed by [`Axis`].
+    pub axes: [AxisLayer; 2],
+    pub statements: Vec<Statement>,
+    pub groups: BTreeMap<String, Group>,
+    pub default_groups: Vec<Mention>,
+    pub without_groups: Vec<Mention>,
+    pub file: Option<PathBuf>,
+    /// Only what narrows is applied.
+    pub untrusted: bool,
+}
+
+/// The user's configuration, then the workspace's file or `policy_file` in its place.
+/// Saved grants, flags and live changes are further layers, which the caller appends.
+pub fn load_layers(context: &Context, policy_file: Option<&Path>) -> Result<Vec<Layer>, Error> {
+    let mut layers = Vec::new();
+    let config = context.dirs().config.join("config.toml");
+    if let Some(bytes) = read_file(context, &config)? {
+        layers.push(Layer::parse(&config, &bytes)?);
+    }
+    let file = match policy_file {
+        Some(named) => context.cwd().join(named),
+        None => context.workspace().join(FILE_NAME),
+    };
+    match read_file(context, &file)? {
+        Some(bytes) => {
+            let untrusted = policy_file.is_none() && !trust::is_trusted(context, &bytes);
+            layers.push(Layer { untrusted, ..Layer::parse(&file, &bytes)? });
+        }
+        None if policy_file.is_some() => return Err(Error::at(&file, "no such policy file")),
+        None => {}
+    }
+    Ok(layers)
+}
+
+/// `None` only if nothing has the name: a dangling link is a layer that cannot be read.
+pub(super) fn read_file(context: &Context, file: &Path) -> Result<Option<Vec<u8>>, Error> {
+    if file == Path::new("/dev/null") {
+        return Ok(Some(Vec::new()));
+    }
+    match context.host.read(file, MAX_FILE_BYTES) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            match context.host.is_link(file) {
+                true => Err(Error::at(file, "it is a link to a file that does not exist")),
+                false => Ok(None),
+            }
+        }
+        Err(error) => Err(Error::at(file, error)),
+    }
+}
+
+impl Layer {
+    /// Parses the content of a policy file. Every pattern is checked, in use or not.
+    pub fn parse(file: &Path, bytes: &[u8]) -> Result<Self, Error> {
+        let source = Source::new(file.display().to_string(), bytes);
+        let document: Document = source.parse()?;
+        let place = |offset| source.place(offset);
+        let mentions = |words: &Words| {
+            let mention = |word: &toml::Spanned<String>| Mention {
+                id: word.get_ref().clone(),
+                source: place(word.span().start),
+            };
+            words.iter().map(mention).collect()
+        };
+        let mut layer = Self {
+            default_groups: mentions(&document.default_groups),
+            without_groups: mentions(&document.without_groups),
+            file: Some(file.into()),
+            ..Self::default()
+        };
+        for (axis, form) in [(Axis::Read, document.read), (Axis::Write, document.write)] {
+            layer.axes[axis as usize] = match form {
+                None => continue,
+                Some(Either::Short(base)) => {
+                    AxisLayer { base: Some(base), closed: true, groups: Vec::new() }
+                }
+                Some(Either::Table(table)) => {
+                    layer.statements.extend(Statement::from_table(axis, &table, &place)?);
+                    let base = table.base.map(toml::Spanned::into_inner);
+                    AxisLayer { base, closed: false, groups: mentions(&table.groups) }
+                }
+            };
+        }
+        layer.statements.extend(document.lift.iter().map(|word| {
+            let source = place(word.span().start);
+            Statement::new(Axis::Read, Effect::Lift, word.get_ref().as_bytes(), source)
+        }));
+        for (id, table) in document.groups {
+            let group = Group::new(id.get_ref(), table, place(id.span().start), &place)?;
+            layer.groups.insert(id.into_inner(), group);
+        }
+        let grouped = layer.groups.values().flat_map(|group| &group.statements);
+        for statement in layer.statements.iter().chain(grouped) {
+            for text in statement.except.iter().chain([&statement.pattern]) {
+                statement.parse(text)?;
+            }
+        }
+        Ok(layer)
+    }
+}
+
+impl Group {
+    pub(super) fn new(
+        id: &str,
+        table: GroupTable,
+        source: String,
+        place: &impl Fn(usize) -> String,
+    ) -> Result<Self, Error> {
+        let mut statements = Vec::new();
+        for (axis, table) in [(Axis::Read, &table.read), (Axis::Write, &table.write)] {
+            let AxisTable { base, groups, .. } = table;
+            if let Some(span) = base.as_ref().map(|b| b.span()).or(groups.first().map(|g| g.span()))
+            {
+                return Err(Error::new(place(span.start), "a group has no `base` and no `groups`"));
+            }
+            statements.extend(Statement::from_table(axis, table, place)?);
+        }
+        for statement in &mut statements {
+            statement.rule.group = Some(id.into());
+        }
+        Ok(Self { name: table.name, source, statements })
+    }
+}

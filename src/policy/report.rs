@@ -1,0 +1,184 @@
+//! What a user should be told about a resolved policy.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::compile::Placed;
+use super::table::{RuleId, Zone};
+use super::{Axis, Base, Effect, Error, Kind, Object, Origin, Policy, Statement, Write};
+
+/// How many items a one-line notice names.
+const MAX_NAMED: usize = 6;
+
+/// What intersecting with the read axis took from the write axis.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Narrowing {
+    pub narrowed: bool,
+    /// Paths, or patterns where a wildcard or any depth is involved.
+    pub dropped_roots: Vec<String>,
+    /// The write base is `all`, and the read base is not.
+    pub lost_unbounded: bool,
+}
+
+impl Policy {
+    fn statement(&self, id: RuleId) -> &Statement {
+        self.resolved.table.statement(id)
+    }
+
+    pub fn narrowing(&self) -> Narrowing {
+        self.narrowing_by(|_| true)
+    }
+
+    /// Counts only the denies whose origin is `reported`.
+    fn narrowing_by(&self, reported: impl Fn(Origin) -> bool) -> Narrowing {
+        let (table, context) = (&self.resolved.table, self.context());
+        let taken = |root: &Path, kind| {
+            let position = self.cursor(root).position;
+            let (reads, rule) = position.standing(table, Axis::Read, kind);
+            reads == Write::Deny
+                && position.standing(table, Axis::Write, kind).0 != Write::Deny
+                && rule.is_none_or(|rule| reported(self.statement(rule).origin))
+        };
+        let writable = |root: &Path| self.cursor(root).position.is_granted(table, Axis::Write);
+        let bases = [context.workspace()].into_iter().chain(self.temp_dirs().iter().map(|d| &**d));
+        let mut dropped_roots: Vec<String> = bases
+            .filter(|root| taken(root, Kind::Directory))
+            .map(|root| root.display().to_string())
+            .collect();
+        for Placed { rule, root, partial, any_depth } in &self.resolved.placed {
+            let Statement { axis, effect, origin, rule, .. } = self.statement(*rule);
+            let kind = || context.host.kind(root);
+            let dropped = match (axis, effect) {
+                _ if !reported(*origin) || *origin == Origin::Guard => false,
+                (Axis::Write, Effect::Allow | Effect::Ask) => !any_depth && taken(root, kind()),
+                // Built-in denies name many things that a given machine does not have.
+                (Axis::Read, Effect::Deny) if *origin == Origin::Builtin => {
+                    !partial && taken(root, kind()) && kind() != Kind::Absent
+                }
+                (Axis::Read, Effect::Deny) => writable(root),
+                _ => false,
+            };
+            if dropped {
+                let exact = !partial && !any_depth;
+                dropped_roots.push(if exact {
+                    root.display().to_string()
+                } else {
+                    rule.pattern.clone()
+                });
+            }
+        }
+        dropped_roots.sort();
+        dropped_roots.dedup();
+        let [read, write] = &table.merged.axes;
+        let lost_unbounded = write.base == Base::All && read.base != Base::All;
+        let narrowed = lost_unbounded || !dropped_roots.is_empty();
+        Narrowing { narrowed, dropped_roots, lost_unbounded }
+    }
+
+    /// The lines to print when a session starts. They may hold control characters.
+    pub fn notices(&self) -> Vec<String> {
+        let narrowing = self.narrowing_by(|origin| origin != Origin::Builtin);
+        let mut lost = narrowing.dropped_roots;
+        if narrowing.lost_unbounded {
+            lost.insert(0, "the base `all`".into());
+        }
+        let narrowed =
+            format!("write is narrowed to what is readable; dropped: {}", some_of(&lost));
+        self.trust_notice().into_iter().chain(narrowing.narrowed.then_some(narrowed)).collect()
+    }
+
+    /// The line that says what an untrusted file did not get.
+    pub fn trust_notice(&self) -> Option<String> {
+        let merged = self.merged();
+        let file = merged.untrusted_file.as_ref().filter(|_| !merged.left_out.is_empty())?;
+        Some(format!(
+            "{} is not trusted, so this was left out: {} (read it, then run `axisfs trust`)",
+            file.display(),
+            some_of(&merged.left_out),
+        ))
+    }
+
+    /// Looks through git's index for a file that [`Self::withheld_notice`] should name. Takes time
+    /// in proportion to the index.
+    pub fn seek_withheld(&self) {
+        let (git, host) = (&self.context().git, &self.context().host);
+        for path in git.tracked_paths(host).take_while(|_| git.first_withheld.get().is_none()) {
+            let cursor = self.cursor(&path);
+            if cursor.position.standing(&self.resolved.table, Axis::Read, Kind::File).0
+                == Write::Deny
+            {
+                cursor.verdict(&path, &host.object(&path));
+            }
+        }
+    }
+
+    /// What to say, once, if the judge has met a file that is denied but tracked.
+    pub fn withheld_notice(&self) -> Option<String> {
+        Some(format!(
+            "{} is denied but tracked by git. Such a file stays listed so that it does not look \
+             deleted; what was committed is still in git's history, and git will fail where it must \
+             re-read or replace the file",
+            self.context().git.first_withheld.get()?.display(),
+        ))
+    }
+
+    /// Refuses an allow from a command line that cannot have any effect, since a deny covers it.
+    pub fn check_typed_allows(&self) -> Result<(), Error> {
+        for placed in &self.resolved.placed {
+            let allow = self.statement(placed.rule);
+            if allow.typed_in.is_none() || allow.effect != Effect::Allow {
+                continue;
+            }
+            let on_write =
+                || self.covering(placed, Axis::Write).filter(|_| self.only_writes(placed));
+            if let Some(deny) = self.covering(placed, Axis::Read).or_else(on_write) {
+                return Err(allow.error(covered_message(allow, self.statement(deny))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether all that it could add is writing. `--allow` on a frozen path still adds reading.
+    fn only_writes(&self, placed: &Placed) -> bool {
+        let allow = self.statement(placed.rule);
+        let adds_reading = self
+            .merged()
+            .statements
+            .iter()
+            .any(|other| other.axis == Axis::Read && other.rule == allow.rule)
+            && self.cursor(&placed.root).position.zone != Zone::Workspace;
+        allow.axis == Axis::Write && !adds_reading
+    }
+
+    fn covering(&self, placed: &Placed, axis: Axis) -> Option<RuleId> {
+        let (table, cursor) = (&self.resolved.table, self.cursor(&placed.root));
+        let object = self.context().host.object(&placed.root);
+        if placed.partial || object.kind() == Kind::Directory {
+            return cursor.position.sealed_by(table, axis);
+        }
+        let vouched = axis == Axis::Read && cursor.verdict(&placed.root, &object).vouched;
+        let (level, rule) = cursor.position.standing(table, axis, object.kind());
+        rule.filter(|_| level == Write::Deny && !vouched)
+    }
+}
+
+fn covered_message(allow: &Statement, deny: &Statement) -> String {
+    let (path, group) = (&allow.rule.pattern, deny.rule.group.as_deref().unwrap_or_default());
+    let way_out = match deny.origin {
+        Origin::Builtin => {
+            format!("use `--lift {path}`, or drop the group with `--no-group {group}`")
+        }
+        Origin::Guard => "no session may have it, so use it from outside".into(),
+        Origin::User | Origin::Narrowing => "remove that deny, or give it an `except`".into(),
+    };
+    format!("`{path}` stays denied by the {} rule {}; {way_out}", deny.axis, deny.rule)
+}
+
+fn some_of(items: &[String]) -> String {
+    let named = items[..items.len().min(MAX_NAMED)].join(", ");
+    match items.len().saturating_sub(MAX_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
