@@ -5,5 +5,8 @@
 //! `sys`.
 
 pub mod cli;
-
+mod fuse;
 pub mod policy;
+mod session;
+mod sys;
+mod view;

@@ -2,11 +2,13 @@
 
 mod filter;
 mod init;
+mod mount;
 mod output;
 mod policy_args;
 mod prompt;
 mod show;
 mod trust;
+mod unmount;
 mod why;
 
 use std::io;
@@ -31,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Mount(mount::Args),
+    Unmount(unmount::Args),
     Why(why::Args),
     Show(show::Args),
     Filter(filter::Args),
@@ -41,6 +45,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Mount(args) => return args.run(),
+            Self::Unmount(args) => args.run()?,
             Self::Why(args) => args.run()?,
             Self::Show(args) => args.run()?,
             Self::Filter(args) => args.run()?,
@@ -58,15 +64,18 @@ pub fn main() -> ExitCode {
     match Cli::try_parse().map(|cli| cli.command.run()) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) if is_closed_pipe(&error) && !is_run => ExitCode::SUCCESS,
-        Ok(Err(error)) => {
-            say(format_args!("{error:#}"));
-            failure(if error.is::<crate::policy::Error>() { USAGE } else { 1 })
-        }
+        Ok(Err(error)) => failure(report(&error)),
         Err(usage) => {
             let _ = usage.print();
             if usage.use_stderr() { failure(USAGE) } else { ExitCode::SUCCESS }
         }
     }
+}
+
+/// Prints a failure and returns its exit status.
+fn report(error: &anyhow::Error) -> u8 {
+    say(format_args!("{error:#}"));
+    if error.is::<crate::policy::Error>() { USAGE } else { 1 }
 }
 
 /// The reader has seen enough, as in `axisfs show | head`.

@@ -1,0 +1,109 @@
+//! `axisfs mount`
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use super::output::say;
+use super::policy_args::PolicyArgs;
+use crate::fuse::Mountpoint;
+use crate::policy::Mode;
+use crate::session::{Options, Session};
+use crate::sys::fork::fork;
+use crate::view::Callers;
+
+/// What the daemon sends itself when somebody else has unmounted it.
+const UNMOUNTED: Signal = Signal::SIGUSR2;
+
+/// Show a judged view of a workspace at a mount point
+#[derive(clap::Args)]
+pub struct Args {
+    /// Stay in the foreground until the view is unmounted
+    #[arg(long)]
+    foreground: bool,
+    /// Let other users in; file modes bind each as on the host
+    #[arg(long)]
+    allow_other: bool,
+    /// Promise that the policy will not change, which lets root's daemon move data faster
+    #[arg(long)]
+    fixed: bool,
+    /// The directory to show
+    #[arg(conflicts_with = "workspace_dir")]
+    workspace: PathBuf,
+    /// Where to show it; may be the workspace itself
+    mountpoint: PathBuf,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        if self.foreground {
+            return self.serve(|| Ok(())).map(|()| ExitCode::SUCCESS);
+        }
+        let (mut started, mut announce) = std::io::pipe()?;
+        let daemon = fork(&[announce.as_raw_fd()], || {
+            let result = self.serve(|| detach().and_then(|()| announce.write_all(&[0])));
+            result.map_or_else(|error| super::report(&error), |()| 0)
+        })?;
+        drop(announce);
+        if started.read(&mut [0])? == 1 {
+            return Ok(ExitCode::SUCCESS);
+        }
+        match waitpid(daemon, None)? {
+            WaitStatus::Exited(_, status @ 1..) => Ok(ExitCode::from(status as u8)),
+            other => bail!("the daemon ended as it started: {other:?}"),
+        }
+    }
+
+    fn serve(mut self, ready: impl FnOnce() -> std::io::Result<()>) -> anyhow::Result<()> {
+        let cannot_mount = || format!("cannot mount on {}", self.mountpoint.display());
+        let mountpoint = Mountpoint::find(&self.mountpoint).with_context(cannot_mount)?;
+        let directory = std::env::current_dir();
+        if mountpoint.clear_dead().with_context(cannot_mount)? {
+            // The working directory may have been inside the dead mount.
+            directory.and_then(std::env::set_current_dir)?;
+        }
+        if mountpoint.has_view()? {
+            bail!("{}: a view is mounted there already", cannot_mount());
+        }
+        self.policy.workspace.directory = Some(self.workspace);
+        let context = self.policy.workspace.context(Mode::Mount)?;
+        let policy = self.policy.resolve_in(context.with_mountpoint(mountpoint.path().into()))?;
+        policy.seek_withheld();
+        policy.notices().into_iter().chain(policy.withheld_notice()).for_each(say);
+
+        let callers = if self.allow_other { Callers::Anyone } else { Callers::Owner };
+        let options = Options { root: policy.workspace().into(), callers, fixed: self.fixed };
+        let session = Session::new(policy, options).context("cannot start the session")?;
+        let endings =
+            SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, UNMOUNTED]);
+        endings.thread_block()?;
+        std::env::set_current_dir("/")?;
+        let unmounted = || _ = kill(Pid::this(), UNMOUNTED);
+        let server = session.mount(mountpoint.path(), unmounted).with_context(cannot_mount)?;
+        let ending = ready().and_then(|()| Ok(endings.wait()?));
+        if matches!(ending, Ok(UNMOUNTED)) {
+            return Ok(server.wait()?);
+        }
+        let unmounted = server.unmount();
+        ending?;
+        unmounted.context("cannot unmount")
+    }
+}
+
+/// Lets go of the terminal, and of pipes whose reader waits for their end.
+fn detach() -> std::io::Result<()> {
+    nix::unistd::setsid()?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    Ok(rustix::stdio::dup2_stderr(&null)?)
+}

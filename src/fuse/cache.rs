@@ -1,0 +1,41 @@
+//! Telling the kernel what to forget.
+
+use std::ffi::OsStr;
+use std::io;
+
+use fuser::{INodeNo, Notifier};
+
+use crate::view::{KernelCache, NodeId};
+
+pub struct Cache(pub Notifier);
+
+impl KernelCache for Cache {
+    fn expire_name(&self, parent: NodeId, name: &OsStr) {
+        // Dropping a name outright detaches mounts below it, so it is only for kernels before 6.2.
+        checked(match self.0.expire_entry(INodeNo(parent.0), name) {
+            Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
+                self.0.inval_entry(INodeNo(parent.0), name)
+            }
+            other => other,
+        });
+    }
+
+    fn drop_attributes(&self, node: NodeId) {
+        checked(self.0.inval_inode(INodeNo(node.0), -1, 0));
+    }
+
+    fn drop_content(&self, node: NodeId) {
+        checked(self.0.inval_inode(INodeNo(node.0), 0, 0));
+    }
+
+    fn preload(&self, node: NodeId, content: &[u8]) -> bool {
+        self.0.store(INodeNo(node.0), 0, content).is_ok()
+    }
+}
+
+/// The kernel refuses only what it no longer holds, or everything once the mount is gone.
+fn checked(result: io::Result<()>) {
+    if let Err(error) = result {
+        tracing::debug!(%error, "invalidation refused");
+    }
+}

@@ -1,0 +1,10 @@
+//! The only code that knows fuser: it turns requests into calls on a view, and mounts.
+
+mod adapter;
+mod cache;
+mod convert;
+mod mountpoint;
+mod server;
+
+pub use mountpoint::{Mountpoint, mount_data};
+pub use server::Server;

@@ -1,0 +1,114 @@
+//! The threads that serve one mount.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use fuser::{Config, MountOption, Session, SessionACL, SessionUnmounter};
+
+use super::adapter::Adapter;
+use super::cache::Cache;
+use super::mountpoint::{NAME, check_device};
+use crate::view::{Callers, View};
+
+/// Enough for requests that wait for the disk not to hold up the rest.
+const FEWEST_WORKERS: usize = 4;
+const MOST_WORKERS: usize = 16;
+
+pub struct Server {
+    view: Arc<View>,
+    workers: JoinHandle<io::Result<()>>,
+    follower: JoinHandle<()>,
+    unmounter: SessionUnmounter,
+}
+
+impl Server {
+    /// Mounts by `mount(2)`, or failing that by fusermount3. `ended` is called when the mount is gone.
+    pub fn mount(
+        view: Arc<View>,
+        at: &Path,
+        ended: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Server> {
+        check_device()?;
+        let session = Session::new(Adapter::new(view.clone()), at, &config(&view))?;
+        view.mounted_at(at)?;
+        Server::start(view, session, ended)
+    }
+
+    /// Serves a device that somebody else has mounted.
+    pub fn attach(
+        view: Arc<View>,
+        device: OwnedFd,
+        ended: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Server> {
+        // The kernel has already let only the right users through.
+        let session =
+            Session::from_fd(Adapter::new(view.clone()), device, SessionACL::All, config(&view))?;
+        Server::start(view, session, ended)
+    }
+
+    fn start(
+        view: Arc<View>,
+        mut session: Session<Adapter>,
+        ended: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Server> {
+        abort_on_panic();
+        view.connect(Arc::new(Cache(session.notifier())));
+        let unmounter = session.unmount_callable();
+        let followed = view.clone();
+        let follower = thread::Builder::new().name("follow-host".into()).spawn(move || {
+            // Without this thread the kernel would go on trusting what it has cached.
+            followed.follow_host().expect("cannot follow the host's changes");
+        })?;
+        let workers = thread::Builder::new().name("serve".into()).spawn(move || {
+            let result = session.run();
+            ended();
+            result
+        })?;
+        Ok(Server { view, workers, follower, unmounter })
+    }
+
+    /// Waits until the mount is gone.
+    pub fn wait(self) -> io::Result<()> {
+        let result = self.workers.join().unwrap_or(Ok(()));
+        self.view.disconnect();
+        result
+    }
+
+    /// Takes the mount away even if it is in use, after which the process may exit.
+    pub fn unmount(mut self) -> io::Result<()> {
+        let unmounted = self.unmounter.unmount();
+        // A thread waiting for a lock that an unanswered request holds could never exit.
+        self.view.disconnect();
+        let _ = self.follower.join();
+        unmounted
+    }
+}
+
+fn config(view: &View) -> Config {
+    let mut config = Config::default();
+    config.mount_options = vec![
+        MountOption::FSName(NAME.into()),
+        MountOption::Subtype(NAME.into()),
+        MountOption::NoDev,
+        MountOption::NoSuid,
+    ];
+    if view.callers() == Callers::Anyone {
+        config.acl = SessionACL::All;
+        config.mount_options.push(MountOption::DefaultPermissions);
+    }
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    config.n_threads = Some(cores.clamp(FEWEST_WORKERS, MOST_WORKERS));
+    config
+}
+
+/// A lost thread is not replaced. Ending the process fails every request instead of hanging it.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}

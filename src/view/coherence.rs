@@ -1,0 +1,258 @@
+//! Keeping the kernel's caches true to the host.
+//!
+//! Expiring a name takes its directory's lock and dropping pages takes theirs. A request in flight
+//! may hold either while it waits for a worker, so neither is done on a worker or under any lock
+//! of the view. A reply can overtake an invalidation, so each is sent a second time soon after.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+
+use super::lookup::SHORT;
+use super::nodes::{Name, NodeId, Nodes, Reunion};
+use super::open::{NO_CONTENT, UNKNOWN_CONTENT};
+use super::{Caller, Op, View};
+use crate::sys::fanotify::Event;
+
+/// Gathers events into batches, and keeps the daemon's own from waking it one by one.
+const PAUSE: Duration = Duration::from_millis(4);
+
+/// The kernel's caches of one mount.
+pub trait KernelCache: Send + Sync {
+    /// Has a name looked up again at its next use.
+    fn expire_name(&self, parent: NodeId, name: &OsStr);
+    /// The one call that never waits, and so is safe anywhere.
+    fn drop_attributes(&self, node: NodeId);
+    /// Drops attributes and pages: a file's content, a link's target or a directory's listing.
+    fn drop_content(&self, node: NodeId);
+    /// Fills a file's pages. Says whether it did.
+    fn preload(&self, node: NodeId, content: &[u8]) -> bool;
+}
+
+/// What the kernel must ask for again.
+#[derive(Default)]
+pub struct Stale {
+    pub names: HashSet<Name>,
+    /// Names whose object changed too, whichever node has the name by then.
+    pub objects: HashSet<Name>,
+    pub attributes: HashSet<NodeId>,
+    pub contents: HashSet<NodeId>,
+}
+
+type Refresh = (NodeId, Box<dyn FnOnce() + Send>);
+
+pub struct Coherence {
+    kernel: OnceLock<Arc<dyn KernelCache>>,
+    /// What to send when the time comes.
+    pending: Mutex<Option<(Instant, Stale)>>,
+    wake: OwnedFd,
+    stopped: AtomicBool,
+    refresher: OnceLock<Sender<Refresh>>,
+}
+
+impl Coherence {
+    pub fn new() -> io::Result<Coherence> {
+        Ok(Coherence {
+            kernel: OnceLock::new(),
+            pending: Mutex::default(),
+            wake: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            stopped: AtomicBool::new(false),
+            refresher: OnceLock::new(),
+        })
+    }
+
+    pub fn kernel(&self) -> Option<&dyn KernelCache> {
+        self.kernel.get().map(Arc::as_ref)
+    }
+
+    /// Adds to what will be invalidated within the short lifetime. Safe under any lock.
+    pub fn later<T>(&self, add: impl FnOnce(&mut Stale) -> T) {
+        let mut pending = self.pending.lock();
+        let (_, stale) = pending.get_or_insert_with(|| {
+            self.wake();
+            (Instant::now() + SHORT, Stale::default())
+        });
+        add(stale);
+    }
+
+    /// Drops a file's pages and then calls `done`, on a thread that waits for no directory.
+    pub fn refresh_then(&self, node: NodeId, done: impl FnOnce() + Send + 'static) {
+        let refresher = self.refresher.get_or_init(|| {
+            let (sender, refreshes) = channel::<Refresh>();
+            let kernel = self.kernel.get().cloned();
+            // Without the thread the reply is dropped, which fails its request.
+            let _ = std::thread::Builder::new().name("refresh".into()).spawn(move || {
+                for (node, done) in refreshes {
+                    kernel.iter().for_each(|kernel| kernel.drop_content(node));
+                    done();
+                }
+            });
+            sender
+        });
+        let _ = refresher.send((node, Box::new(done)));
+    }
+
+    fn wake(&self) {
+        let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
+    }
+}
+
+impl View {
+    /// Call it before the first request is served.
+    pub fn connect(&self, kernel: Arc<dyn KernelCache>) {
+        self.coherence.kernel.get_or_init(|| kernel);
+    }
+
+    /// Ends [`View::follow_host`].
+    pub fn disconnect(&self) {
+        self.flush_mappings();
+        self.coherence.stopped.store(true, Ordering::Relaxed);
+        self.coherence.wake();
+    }
+
+    /// Passes the host's changes on to the kernel. Needs a thread of its own.
+    pub fn follow_host(&self) -> io::Result<()> {
+        let (coherence, group) = (&self.coherence, self.watches.group());
+        let mut buffer = vec![0; 64 * 1024];
+        while !coherence.stopped.load(Ordering::Relaxed) {
+            let due = coherence.pending.lock().as_ref().map(|(due, _)| *due);
+            let wait =
+                due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
+            let sources = group.map(AsFd::as_fd).into_iter().chain([coherence.wake.as_fd()]);
+            let mut sources: Vec<_> =
+                sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            rustix::io::retry_on_intr(|| poll(&mut sources, wait.as_ref()))?;
+            let _ = rustix::io::read(&coherence.wake, &mut [0; 8]);
+
+            let due = coherence.pending.lock().take_if(|(due, _)| *due <= Instant::now());
+            if let Some((_, stale)) = due {
+                self.send(&stale);
+            }
+            if let Some(group) = group {
+                let (mut stale, mut arrivals) = (Stale::default(), HashMap::default());
+                group.drain(&mut buffer, |event| self.note(event, &mut stale, &mut arrivals))?;
+                self.invalidate(stale);
+                arrivals.into_iter().for_each(|(parent, names)| self.recognise(parent, &names));
+            }
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    fn note(
+        &self,
+        event: Event,
+        stale: &mut Stale,
+        arrivals: &mut HashMap<NodeId, Vec<Box<OsStr>>>,
+    ) {
+        match event {
+            Event::Lost => {
+                self.watches.distrust();
+                let mut nodes = self.nodes.lock();
+                stale.names.extend(nodes.take_absent());
+                stale.objects.extend(nodes.ids().flat_map(|id| nodes.names(id)).cloned());
+                stale.contents.extend(nodes.tops().map(|(id, _)| id));
+            }
+            Event::Directory { directory, deleted } => {
+                for id in self.watches.watchers(directory) {
+                    let mut nodes = self.nodes.lock();
+                    if deleted {
+                        // A directory made at once may get the same node, which needs a new watch.
+                        self.watches.remove(id, || None);
+                        stale.names.extend(nodes.take_absent());
+                    }
+                    stale.directory(&nodes, id);
+                }
+            }
+            Event::Entry { directory, name, renamed } => {
+                for parent in self.watches.watchers(directory) {
+                    stale.objects.insert(Name::new(parent, name));
+                    if renamed {
+                        stale.contents.insert(parent);
+                        arrivals.entry(parent).or_default().push(name.into());
+                    }
+                }
+            }
+        }
+    }
+
+    /// A new name may be a known object: a moved directory that somebody is working in, or a
+    /// further link to a file.
+    fn recognise(&self, parent: NodeId, names: &[Box<OsStr>]) {
+        self.call(Caller { pid: 0, uid: 0, gid: 0 }, Op::Stat, |call| {
+            let Ok(folder) = call.folder(parent) else { return };
+            for slot in names.iter().map(|name| folder.slot(name)) {
+                let Ok(Some(found)) = folder.directory.find(slot.name, slot.storage) else {
+                    continue;
+                };
+                let mut nodes = self.nodes.lock();
+                if let Some(id) = nodes.by_number(found.stat.number) {
+                    self.coherence.later(|stale| stale.attributes.insert(id));
+                }
+                let moved = |place: &_| match found.stat.is_directory() {
+                    true => call.reunion(place, &slot.cursor, &slot.path, &found),
+                    false => Reunion::Separate,
+                };
+                if nodes.get(parent).is_some()
+                    && let Some(id) = nodes.reunited(parent, &found.stat, moved)
+                {
+                    nodes.attach(id, parent, slot.name);
+                }
+            }
+        });
+    }
+
+    /// Returns once the kernel has let go. Never call it on a worker or under a lock.
+    pub(super) fn invalidate(&self, stale: Stale) {
+        if stale.names.len() + stale.objects.len() + stale.attributes.len() + stale.contents.len()
+            == 0
+        {
+            return;
+        }
+        self.send(&stale);
+        self.coherence.later(|again| {
+            again.names.extend(stale.names);
+            again.objects.extend(stale.objects);
+            again.attributes.extend(stale.attributes);
+            again.contents.extend(stale.contents);
+        });
+    }
+
+    fn send(&self, stale: &Stale) {
+        let Some(kernel) = self.coherence.kernel() else { return };
+        // Names go first: that waits for the lookups in flight, so their nodes are known below.
+        for name in stale.names.iter().chain(&stale.objects) {
+            kernel.expire_name(name.parent, &name.name);
+        }
+        let changed = stale.objects.iter().filter_map(|name| {
+            let mut nodes = self.nodes.lock();
+            let id = nodes.child(name.parent, &name.name)?;
+            let node = nodes.get_mut(id)?;
+            if node.format.is_file() && node.stamp != NO_CONTENT {
+                node.stamp = UNKNOWN_CONTENT;
+            }
+            Some(id)
+        });
+        for id in changed.chain(stale.contents.iter().copied()) {
+            self.listings.discard(id);
+            kernel.drop_content(id);
+        }
+        stale.attributes.iter().for_each(|&id| kernel.drop_attributes(id));
+    }
+}
+
+impl Stale {
+    /// A directory's mode decides whether its entries can be listed and looked up.
+    pub fn directory(&mut self, nodes: &Nodes, id: NodeId) {
+        self.contents.insert(id);
+        self.names.extend(nodes.children(id).map(|(name, _)| name.clone()));
+    }
+}

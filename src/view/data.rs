@@ -1,0 +1,149 @@
+//! Reading and writing open files. Each request is judged, so a policy change reaches handles.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::IoSlice;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom};
+use rustix::io::{Errno, ReadWriteFlags, Result};
+
+use super::handles::HandleId;
+use super::nodes::NodeId;
+use super::{Call, Caller, Op, View};
+use crate::policy::Read;
+use crate::sys::thread::keep_set_id;
+
+/// The most that one request copies, so that it does not hold up a rename or a policy change.
+const COPY_LIMIT: u64 = 64 << 20;
+
+/// A position in an open file.
+#[derive(Clone, Copy)]
+pub struct At {
+    pub node: NodeId,
+    pub handle: HandleId,
+    pub offset: u64,
+}
+
+impl Call<'_> {
+    pub fn read<T>(&self, at: At, size: usize, take: impl FnOnce(Result<&[u8]>) -> T) -> T {
+        with_buffer(size, |buffer| {
+            let length = self.reading(at, |file| {
+                // The kernel takes a short answer for the end of the file.
+                let mut filled = 0;
+                while filled < size {
+                    match rustix::io::pread(file, &mut buffer[filled..], at.offset + filled as u64)?
+                    {
+                        0 => break,
+                        length => filled += length,
+                    }
+                }
+                Ok(filled)
+            });
+            take(length.map(|length| &buffer[..length]))
+        })
+    }
+
+    pub fn seek(&self, at: At, to: SeekFrom) -> Result<u64> {
+        self.reading(at, |file| fs::seek(file, to))
+    }
+
+    /// An append goes to the real end of the file, which the kernel may not know.
+    pub fn write(&self, at: At, data: &[u8], append: bool) -> Result<usize> {
+        let flags = if append { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
+        self.writing(at, |file| rustix::io::pwritev2(file, &[IoSlice::new(data)], at.offset, flags))
+    }
+
+    pub fn allocate(&self, at: At, length: u64, mode: FallocateFlags) -> Result<()> {
+        self.writing(at, |file| fs::fallocate(file, mode, at.offset, length))
+    }
+
+    pub fn copy(&self, mut from: At, mut to: At, length: u64) -> Result<usize> {
+        let source = self.view.handles.get(from.node, from.handle)?.file();
+        let subject = self.subject(from.node, Some(source.as_fd()))?;
+        self.may_read(subject.path(), &subject.verdict, Read::Allow)?;
+        self.writing(to, |target| {
+            let length = length.min(COPY_LIMIT) as usize;
+            fs::copy_file_range(
+                &source,
+                Some(&mut from.offset),
+                target,
+                Some(&mut to.offset),
+                length,
+            )
+        })
+    }
+
+    /// Judges after reading, so that content which decides the verdict is no older than what was read.
+    fn reading<T>(&self, at: At, read: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        let file = self.view.handles.get(at.node, at.handle)?.file();
+        let result = read(&file);
+        let subject = self.subject(at.node, Some(file.as_fd()))?;
+        self.may_read(subject.path(), &subject.verdict, Read::Allow).and(result)
+    }
+
+    fn writing<T>(&self, at: At, write: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        let file = self.view.handles.get(at.node, at.handle)?.file();
+        let subject = self.subject(at.node, Some(file.as_fd()))?;
+        self.may_write(subject.path(), &subject.verdict)?;
+        keep_set_id(false)?;
+        let result = write(&file);
+        self.wrote(subject.path(), &subject.verdict, file.as_fd());
+        result
+    }
+}
+
+impl View {
+    /// Calls `done` once every reader of the node can see a write made through `handle`.
+    pub fn after_write(
+        &self,
+        node: NodeId,
+        handle: HandleId,
+        done: impl FnOnce() + Send + 'static,
+    ) {
+        let went_around =
+            self.handles.find(node, |other| other.id == handle && !other.cached).is_some();
+        if went_around && self.handles.find(node, |other| other.access != OFlags::WRONLY).is_some()
+        {
+            self.coherence.refresh_then(node, done);
+        } else {
+            done();
+        }
+    }
+
+    pub(super) fn truncate(&self, node: NodeId, file: BorrowedFd, size: u64) -> Result<()> {
+        let _turn = self.handles.turn(node);
+        keep_set_id(false)?;
+        fs::ftruncate(file, size)
+    }
+
+    /// Waits for the disk outside any call, so that it holds up nobody else.
+    pub fn sync(
+        &self,
+        caller: Caller,
+        node: NodeId,
+        handle: Option<HandleId>,
+        only_data: bool,
+    ) -> Result<()> {
+        let file = match handle {
+            Some(handle) => self.handles.get(node, handle)?.file(),
+            None => self.call(caller, Op::List, |call| {
+                let held = call.hold(&call.visible(node)?, OFlags::RDONLY | OFlags::DIRECTORY)?;
+                Ok::<_, Errno>(Arc::new(File::from(held.file)))
+            })?,
+        };
+        if only_data { fs::fdatasync(file) } else { fs::fsync(file) }
+    }
+}
+
+/// Lends this thread's buffer, with whatever it last held.
+pub(super) fn with_buffer<T>(size: usize, borrow: impl FnOnce(&mut [u8]) -> T) -> T {
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    BUFFER.with_borrow_mut(|buffer| {
+        if buffer.len() < size {
+            buffer.resize(size, 0);
+        }
+        borrow(&mut buffer[..size])
+    })
+}

@@ -1,0 +1,100 @@
+//! Open files. Each holds the descriptor that was verified when it was opened.
+
+use std::fs::File;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+use rustix::fs::OFlags;
+use rustix::io::{Errno, Result};
+use smallvec::SmallVec;
+
+use super::disk;
+use super::nodes::NodeId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HandleId(pub u64);
+
+pub struct Handle {
+    pub id: HandleId,
+    /// `O_RDONLY`, `O_WRONLY` or `O_RDWR`.
+    pub access: OFlags,
+    /// Whether its reads and writes go through the kernel's pages.
+    pub cached: bool,
+    file: Mutex<Arc<File>>,
+}
+
+type OfNode = SmallVec<[Arc<Handle>; 1]>;
+
+#[derive(Default)]
+pub struct Handles {
+    by_node: Mutex<HashMap<NodeId, OfNode>>,
+    count: AtomicU64,
+    turns: [Mutex<()>; 32],
+}
+
+impl Handle {
+    pub fn file(&self) -> Arc<File> {
+        self.file.lock().clone()
+    }
+}
+
+impl Handles {
+    pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, cached: bool) -> Arc<Handle> {
+        let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
+        let handle =
+            Arc::new(Handle { id, access, cached, file: Mutex::new(Arc::new(file.into())) });
+        self.by_node.lock().entry(node).or_default().push(handle.clone());
+        handle
+    }
+
+    pub fn remove(&self, node: NodeId, id: HandleId) -> Option<Arc<Handle>> {
+        let mut by_node = self.by_node.lock();
+        let handles = by_node.get_mut(&node)?;
+        let handle = handles.swap_remove(handles.iter().position(|handle| handle.id == id)?);
+        if handles.is_empty() {
+            by_node.remove(&node);
+        }
+        Some(handle)
+    }
+
+    pub fn get(&self, node: NodeId, id: HandleId) -> Result<Arc<Handle>> {
+        self.find(node, |handle| handle.id == id).ok_or(Errno::BADF)
+    }
+
+    pub fn any(&self, node: NodeId) -> Option<Arc<Handle>> {
+        self.find(node, |_| true)
+    }
+
+    pub fn has_writer(&self, node: NodeId) -> bool {
+        self.find(node, |handle| handle.access != OFlags::RDONLY).is_some()
+    }
+
+    pub fn find(&self, node: NodeId, wanted: impl Fn(&Handle) -> bool) -> Option<Arc<Handle>> {
+        self.by_node.lock().get(&node)?.iter().find(|handle| wanted(handle)).cloned()
+    }
+
+    /// The nodes that could have a shared writable mapping.
+    pub fn mapped_for_writing(&self) -> Vec<NodeId> {
+        let by_node = self.by_node.lock();
+        let mappable =
+            |handles: &OfNode| handles.iter().any(|handle| handle.access == OFlags::RDWR);
+        by_node.iter().filter(|(_, handles)| mappable(handles)).map(|(&node, _)| node).collect()
+    }
+
+    /// Points every handle of a node at a copy of its file.
+    pub fn redirect(&self, node: NodeId, copy: BorrowedFd) -> Result<()> {
+        let handles = self.by_node.lock().get(&node).cloned().unwrap_or_default();
+        for handle in handles {
+            *handle.file.lock() = Arc::new(disk::reopen(copy, handle.access)?.into());
+        }
+        Ok(())
+    }
+
+    /// While this is held, nobody else opens or truncates the node.
+    pub fn turn(&self, node: NodeId) -> MutexGuard<'_, ()> {
+        self.turns[node.0 as usize % self.turns.len()].lock()
+    }
+}

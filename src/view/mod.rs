@@ -1,0 +1,124 @@
+//! Judged operations on real files.
+//!
+//! Every request becomes a [`Call`], which holds the policy still while it judges and acts.
+//! Nothing here speaks FUSE: the kernel's caches are reached through [`KernelCache`].
+
+mod attributes;
+mod call;
+mod coherence;
+mod create;
+mod data;
+mod disk;
+mod handles;
+mod listing;
+mod lookup;
+mod moves;
+mod nodes;
+mod open;
+mod retry;
+mod revoke;
+mod scratch;
+mod stat;
+mod store;
+mod watches;
+mod witness;
+mod xattr;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+pub use attributes::{Changes, Time};
+pub use call::{Call, Caller};
+pub use coherence::KernelCache;
+pub use create::{Permissions, Shape};
+pub use data::At;
+pub use handles::HandleId;
+pub use listing::Listed;
+pub use lookup::{Attributes, Entry, Lookup};
+pub use nodes::NodeId;
+pub use open::{Caching, Opened, Opening};
+pub use stat::Stat;
+pub use witness::{Op, Refusal, Witness};
+
+use crate::policy::Policy;
+
+/// Who can reach the mount.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callers {
+    /// The daemon's own user, so the filesystem underneath checks modes.
+    Owner,
+    /// The daemon's own user, from a namespace that may map no other id.
+    Sandboxed,
+    /// Every user, so the kernel checks modes before it asks.
+    Anyone,
+}
+
+pub struct View {
+    /// Shared by each call, and exclusive to a rename or a policy change: while a call runs, no
+    /// path that it judged changes its meaning or its verdict.
+    policy: RwLock<Arc<Policy>>,
+    store: store::Store,
+    nodes: Mutex<nodes::Nodes>,
+    handles: handles::Handles,
+    listings: listing::Listings,
+    retries: retry::Retries,
+    watches: watches::Watches,
+    coherence: coherence::Coherence,
+    witness: Arc<dyn Witness>,
+    callers: Callers,
+    /// The daemon's user and group.
+    owner: (u32, u32),
+    /// How many descriptors may be spent on removed files that could still be in use.
+    spare_descriptors: usize,
+}
+
+impl View {
+    /// A view of the directory `root`, which is the policy's workspace or above it.
+    pub fn new(
+        root: &Path,
+        policy: Arc<Policy>,
+        callers: Callers,
+        witness: Arc<dyn Witness>,
+    ) -> io::Result<View> {
+        let disk = disk::Disk::new(root, policy.workspace())?;
+        let nodes = nodes::Nodes::new(root.to_owned(), &disk.stat(disk.root())?);
+        Ok(View {
+            store: store::Store { disk, layer: policy.scratch_layer().map(scratch::Layer::new) },
+            policy: RwLock::new(policy),
+            nodes: Mutex::new(nodes),
+            handles: handles::Handles::default(),
+            listings: listing::Listings::default(),
+            retries: retry::Retries::default(),
+            watches: watches::Watches::default(),
+            coherence: coherence::Coherence::new()?,
+            witness,
+            callers,
+            owner: (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
+            spare_descriptors: raise_descriptor_limit() / 8,
+        })
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.read().clone()
+    }
+
+    pub fn callers(&self) -> Callers {
+        self.callers
+    }
+
+    /// Keeps the view out of its own mount. Call it before the first request is served.
+    pub fn mounted_at(&self, mountpoint: &Path) -> io::Result<()> {
+        Ok(self.store.disk.seal(mountpoint)?)
+    }
+}
+
+/// The daemon holds one descriptor for each file that any of its callers has open.
+fn raise_descriptor_limit() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}

@@ -1,0 +1,81 @@
+//! Changing the policy of a running view.
+//!
+//! Requests are judged as they come, so only what the kernel answers by itself needs work: cached
+//! names that are now hidden, listings, link targets, and the pages of open files. A closed file's
+//! pages are safe, because reaching them takes an open, which is judged.
+
+use std::sync::Arc;
+
+use super::View;
+use super::call::rights;
+use super::coherence::Stale;
+use super::nodes::{NodeId, Nodes};
+use crate::policy::{Policy, Read};
+
+impl View {
+    /// When this returns, the policy holds. Never call it on a worker.
+    pub fn set_policy(&self, policy: Arc<Policy>) {
+        self.flush_mappings();
+        *self.policy.write() = policy;
+        let mut stale = Stale::default();
+        {
+            let policy = self.policy.read();
+            let mut nodes = self.nodes.lock();
+            self.find_revoked(&policy, &nodes, &mut stale);
+            self.separate_links(&policy, &mut nodes, &mut stale);
+        }
+        self.invalidate(stale);
+    }
+
+    /// Has writes to shared mappings reach the file while the policy that allowed them stands.
+    pub(super) fn flush_mappings(&self) {
+        if let Some(kernel) = self.coherence.kernel() {
+            self.handles.mapped_for_writing().into_iter().for_each(|id| kernel.drop_content(id));
+        }
+    }
+
+    fn find_revoked(&self, policy: &Policy, nodes: &Nodes, stale: &mut Stale) {
+        let mut directories = Vec::new();
+        for (id, path) in nodes.tops() {
+            directories.push((id, path.clone(), policy.cursor(path)));
+        }
+        while let Some((directory, mut path, cursor)) = directories.pop() {
+            // Any listing may lack a name that has become visible.
+            stale.contents.insert(directory);
+            for (name, id) in nodes.children(directory) {
+                let Some(node) = nodes.get(id) else { continue };
+                let cursor = cursor.child(&name.name);
+                path.push(&*name.name);
+                let read = self.judge(&cursor, &path, node.format).read;
+                if read == Read::Deny {
+                    stale.names.insert(name.clone());
+                }
+                if node.format.is_dir() {
+                    directories.push((id, path.clone(), cursor));
+                } else if read != Read::Allow
+                    && (node.format.is_symlink() || self.handles.any(id).is_some())
+                {
+                    stale.contents.insert(id);
+                }
+                path.pop();
+            }
+        }
+    }
+
+    /// Hard links that shared a node get nodes of their own once their verdicts differ. Whoever
+    /// has the old node open is held to the strictest of them.
+    fn separate_links(&self, policy: &Policy, nodes: &mut Nodes, stale: &mut Stale) {
+        for id in nodes.with_several_names().collect::<Vec<NodeId>>() {
+            let Some((node, place)) = nodes.get(id).zip(nodes.place(id)) else { continue };
+            let judge = |path| rights(&self.judge(&policy.cursor(path), path, node.format));
+            let mut judged: Vec<_> = place.paths.iter().map(|path| (judge(path), path)).collect();
+            judged.sort();
+            if let [(least, path), .., (most, _)] = judged[..]
+                && least != most
+            {
+                stale.names.extend(nodes.names(id).cloned());
+                nodes.disown(id, path.clone());
+            }
+        }
+    }
+}
