@@ -471,15 +471,19 @@ impl Filesystem for Adapter {
         size: u32,
         reply: ReplyXattr,
     ) {
-        reply_xattr(reply, size, |value| {
-            self.call(request, Op::Getxattr, |call| call.get_xattr(node(ino), name, value))
-        });
+        reply_xattr(
+            reply,
+            size,
+            self.call(request, Op::Getxattr, |call| call.get_xattr(node(ino), name)),
+        );
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
-        reply_xattr(reply, size, |names| {
-            self.call(request, Op::Getxattr, |call| call.list_xattrs(node(ino), names))
-        });
+        reply_xattr(
+            reply,
+            size,
+            self.call(request, Op::Getxattr, |call| call.list_xattrs(node(ino))),
+        );
     }
 
     fn removexattr(&self, request: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {

@@ -152,12 +152,12 @@ pub fn reply_empty(reply: ReplyEmpty, result: Result<()>) {
     }
 }
 
-/// A `size` of 0 asks only how much `read` has.
-pub fn reply_xattr(reply: ReplyXattr, size: u32, read: impl FnOnce(&mut [u8]) -> Result<usize>) {
-    let mut buffer = vec![0; size as usize];
-    match read(&mut buffer) {
-        Ok(length) if size == 0 => reply.size(length as u32),
-        Ok(length) => reply.data(&buffer[..length]),
+/// A `size` of 0 asks only for the length.
+pub fn reply_xattr(reply: ReplyXattr, size: u32, bytes: Result<Vec<u8>>) {
+    match bytes {
+        Ok(bytes) if size == 0 => reply.size(bytes.len() as u32),
+        Ok(bytes) if bytes.len() > size as usize => reply.error(fuser::Errno::ERANGE),
+        Ok(bytes) => reply.data(&bytes),
         Err(error) => reply.error(errno(error)),
     }
 }

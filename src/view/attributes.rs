@@ -98,7 +98,7 @@ impl Call<'_> {
                 return Err(Errno::PERM);
             }
             keep_set_id(true)?;
-            fs::chmod(held_path(file), Mode::from_raw_mode(permissions.into()))?;
+            fs::chmod(held_path(&file), Mode::from_raw_mode(permissions.into()))?;
             if before.is_directory() && before.permissions & !permissions & 0o555 != 0 {
                 let nodes = view.nodes.lock();
                 view.coherence.later(|stale| stale.directory(&nodes, subject.id));
@@ -119,7 +119,7 @@ impl Call<'_> {
                 last_access: timespec(changes.accessed),
                 last_modification: timespec(changes.modified),
             };
-            fs::utimensat(CWD, held_path(file), &times, AtFlags::empty())?;
+            fs::utimensat(CWD, held_path(&file), &times, AtFlags::empty())?;
         }
         self.wrote(subject.path(), &subject.verdict, file);
         // A merged scratch directory is known by the host's number.

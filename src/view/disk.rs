@@ -81,10 +81,6 @@ impl Disk {
         })
     }
 
-    pub fn root_path(&self) -> &Path {
-        &self.root_path
-    }
-
     pub fn root(&self) -> BorrowedFd<'_> {
         self.root.as_fd()
     }
@@ -197,12 +193,12 @@ pub fn harmless(flags: OFlags) -> OFlags {
 }
 
 /// Names exactly the object that `file` holds, for calls that take no `O_PATH` descriptor.
-pub fn held_path(file: impl AsFd) -> PathBuf {
+pub fn held_path(file: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
 pub fn reopen(file: impl AsFd, flags: OFlags) -> Result<OwnedFd> {
-    rustix::fs::open(held_path(file), harmless(flags), Mode::empty())
+    rustix::fs::open(held_path(&file), harmless(flags), Mode::empty())
 }
 
 /// The bytes of a regular file, unless there are more than `limit`.

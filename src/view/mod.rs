@@ -40,7 +40,7 @@ pub use handles::HandleId;
 pub use listing::Listed;
 pub use lookup::{Attributes, Entry, Lookup};
 pub use nodes::NodeId;
-pub use open::{Caching, Opened, Opening};
+pub use open::{Caching, Opening};
 pub use stat::Stat;
 pub use witness::{Op, Refusal, Witness};
 

@@ -96,6 +96,13 @@ impl<'v> Call<'v> {
         for path in &subject.place.paths {
             self.may_move((path, &self.policy.cursor(path)), &slot, &source)?;
         }
+        // Another name for a tracked secret would show whatever the host writes into it later.
+        for (path, cursor) in [(subject.path(), &subject.cursor), (&slot.path, &slot.cursor)] {
+            if cursor.verdict(path, &Kind::Absent).vouched {
+                let secret = cursor.verdict(path, &Kind::File);
+                return Err(self.refuse_by(path, Axis::Read, secret.read_rule));
+            }
+        }
         // A link would let the host's file be changed through scratch, or the reverse.
         let source = match (subject.cursor.storage(), slot.storage) {
             (Storage::Scratch, Storage::Scratch) => self.hold_to_change(&subject, OFlags::PATH)?,

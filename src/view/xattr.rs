@@ -7,6 +7,8 @@ use std::path::Path;
 use rustix::fs::{self, OFlags, XattrFlags};
 use rustix::io::{Errno, Result};
 
+use super::call::Subject;
+use super::data::with_buffer;
 use super::disk::held_path;
 use super::nodes::NodeId;
 use super::stat::Filesystem;
@@ -16,34 +18,52 @@ use crate::sys::thread::keep_set_id;
 
 /// File capabilities are set-id by another name.
 const CAPABILITIES: &str = "security.capability";
+const USUAL_SIZE: usize = 1024;
+const LARGEST_SIZE: usize = 64 * 1024;
 
 impl Call<'_> {
-    /// Fills `value` and returns the length, which is all that an empty `value` asks for.
-    pub fn get_xattr(&self, node: NodeId, name: &OsStr, value: &mut [u8]) -> Result<usize> {
-        let least =
-            if name.as_bytes().starts_with(b"system.") { Read::Withheld } else { Read::Allow };
-        self.read_xattrs(node, least, |file| fs::getxattr(file, name, value))?.ok_or(Errno::NODATA)
+    pub fn get_xattr(&self, node: NodeId, name: &OsStr) -> Result<Vec<u8>> {
+        let subject = self.visible(node)?;
+        let is_content = name.as_bytes().starts_with(b"user.") && !subject.format.is_dir();
+        if is_content {
+            self.may_read(subject.path(), &subject.verdict, Read::Allow)?;
+        } else if subject.verdict.read < Read::Allow && !name.as_bytes().starts_with(b"system.") {
+            return Err(Errno::NODATA);
+        }
+        self.read_xattrs(&subject, |file, value| fs::getxattr(file, name, value))?
+            .ok_or(Errno::NODATA)
     }
 
-    pub fn list_xattrs(&self, node: NodeId, names: &mut [u8]) -> Result<usize> {
-        Ok(self.read_xattrs(node, Read::Allow, |file| fs::listxattr(file, names))?.unwrap_or(0))
+    /// What may be listed but not read shows no names, so that `ls -l` works on it.
+    pub fn list_xattrs(&self, node: NodeId) -> Result<Vec<u8>> {
+        let subject = self.visible(node)?;
+        if subject.verdict.read < Read::Allow {
+            return Ok(Vec::new());
+        }
+        Ok(self
+            .read_xattrs(&subject, |file, names| fs::listxattr(file, names))?
+            .unwrap_or_default())
     }
 
-    /// What may be listed but not read has no attributes to show, so that `ls -l` works on it.
     fn read_xattrs(
         &self,
-        node: NodeId,
-        least: Read,
-        read: impl FnOnce(&Path) -> Result<usize>,
-    ) -> Result<Option<usize>> {
-        let subject = self.visible(node)?;
-        if subject.verdict.read < least {
+        subject: &Subject,
+        read: impl Fn(&Path, &mut [u8]) -> Result<usize>,
+    ) -> Result<Option<Vec<u8>>> {
+        let held = self.hold(subject, OFlags::PATH)?;
+        if held.stat.filesystem == Filesystem::Sealed {
             return Ok(None);
         }
-        let held = self.hold(&subject, OFlags::PATH)?;
-        (held.stat.filesystem != Filesystem::Sealed)
-            .then(|| read(&held_path(&held.file)))
-            .transpose()
+        // The kernel allocates as much as it is offered, so the most it allows is a second try.
+        let path = held_path(&held.file);
+        let read = |size| {
+            with_buffer(size, |buffer| read(&path, buffer).map(|length| buffer[..length].to_vec()))
+        };
+        match read(USUAL_SIZE) {
+            Err(Errno::RANGE) => read(LARGEST_SIZE),
+            other => other,
+        }
+        .map(Some)
     }
 
     pub fn set_xattr(
