@@ -106,7 +106,7 @@ def print_failures(failures):
 
 @dataclass
 class Comparison:
-    """A section of ratios to its first peer. `rows` maps a name to a function that makes its job."""
+    """A section of ratios to its first peer. `rows` maps a name to the maker of its job."""
 
     title: str
     peers: list

@@ -26,7 +26,8 @@ class Shell:
     def time(self, script):
         """Returns the seconds that the script took and what it printed."""
         line = (
-            f"start=$EPOCHREALTIME; out=$(set -eo pipefail; eval {shlex.quote(script)} 2>&1 </dev/null);"
+            "start=$EPOCHREALTIME;"
+            f" out=$(set -eo pipefail; eval {shlex.quote(script)} 2>&1 </dev/null);"
             ' printf "%s %s %s %s\\0" $? $start $EPOCHREALTIME "$out"\n'
         )
         with suppress(BrokenPipeError):

@@ -32,7 +32,7 @@ def ratio(samples, reference):
 
 
 def print_ratios(times, names, targets):
-    """`times[row][peer]` holds seconds. The first peer is the one that the others are divided by."""
+    """`times[row][peer]` holds seconds. The others are divided by the first peer."""
     reference, *others = names
     lines = [["work", reference, *others, "target"]]
     for row, by_peer in times.items():
@@ -54,6 +54,6 @@ def print_lead(times, name, rivals):
     if leads:
         behind = ", ".join(f"{row} ({lead:.2f})" for row, lead in leads.items() if lead < 1)
         print(
-            f"\n{name} is {geometric_mean(leads.values()):.2f}x as fast as the best FUSE peer of each"
-            f" row (geometric mean of {len(leads)} rows). Behind on: {behind or 'none'}."
+            f"\n{name} is {geometric_mean(leads.values()):.2f}x as fast as the best FUSE peer of"
+            f" each row (geometric mean of {len(leads)} rows). Behind on: {behind or 'none'}."
         )

@@ -69,7 +69,7 @@ def parallel_readers(site, name):
 
 
 def parallel_writers(site, name):
-    client = f"mkdir -p out/$0; for ((n = 0; n < {site.scaled(1000)}; n++)); do echo $n > out/$0/$n; done"
+    client = f"mkdir -p out/$0; for n in {{1..{site.scaled(1000)}}}; do echo $n > out/$0/$n; done"
     step = Step(name, f"seq 8 | xargs -P8 -n1 bash -ec '{client}'", check=CONTENT)
     return Job(trees.empty(site), [step], after="rm -rf out")
 

@@ -50,7 +50,7 @@ fn everyday_commands_work_in_a_clone() {
     let script = "echo two >> main.c; git stash -q; git stash pop -q; git commit -qam two
         git -c branch.autoSetupMerge=false switch -q feature
         git mv main.c moved.c; git commit -qm moved; git rebase -q main
-        git gc -q; git fsck --strict; git status --porcelain";
+        git gc -q; git fsck --strict --no-dangling; git status --porcelain";
     assert_eq!(fx.sh(script).dir(&view).ok(), "");
     assert_eq!(fx.sh("git log --format=%s").dir(&clone).ok(), "moved\ntwo\nall\n");
 }
