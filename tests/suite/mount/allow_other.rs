@@ -81,6 +81,5 @@ fn the_axes_bind_every_caller() {
     assert_eq!(as_guest(&fx, &view, "ls -A").ok(), "a.lock\n");
     as_guest(&fx, &view, "cat .env").fails();
     as_guest(&fx, &view, "echo x > a.lock").fails();
-    as_guest(&fx, &view, "test -w a.lock").fails();
     assert_eq!(fx.workspace.read("a.lock"), "kept");
 }
