@@ -7,6 +7,7 @@
 pub mod cli;
 mod fuse;
 pub mod policy;
+mod sandbox;
 mod session;
 mod sys;
 mod view;

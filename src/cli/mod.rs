@@ -1,11 +1,13 @@
 //! The command line: one file a command, parsing and printing only.
 
+mod clean;
 mod filter;
 mod init;
 mod mount;
 mod output;
 mod policy_args;
 mod prompt;
+mod run;
 mod show;
 mod trust;
 mod unmount;
@@ -20,8 +22,6 @@ use self::output::say;
 
 /// Bad usage or a bad policy.
 const USAGE: u8 = 2;
-/// Any failure of `run` itself, since lower statuses are the command's.
-const RUN_FAILED: u8 = 125;
 
 /// Judges every read and write that a program makes against a policy.
 #[derive(Parser)]
@@ -33,6 +33,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Mount(mount::Args),
     Unmount(unmount::Args),
     Why(why::Args),
@@ -40,11 +41,13 @@ enum Command {
     Filter(filter::Args),
     Init(init::Args),
     Trust(trust::Args),
+    Clean(clean::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => return args.run(),
             Self::Mount(args) => return args.run(),
             Self::Unmount(args) => args.run()?,
             Self::Why(args) => args.run()?,
@@ -52,6 +55,7 @@ impl Command {
             Self::Filter(args) => args.run()?,
             Self::Init(args) => args.run()?,
             Self::Trust(args) => args.run()?,
+            Self::Clean(args) => args.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -60,7 +64,7 @@ impl Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
-    let failure = |status| ExitCode::from(if is_run { RUN_FAILED } else { status });
+    let failure = |status| ExitCode::from(if is_run { crate::sandbox::FAILED } else { status });
     match Cli::try_parse().map(|cli| cli.command.run()) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) if is_closed_pipe(&error) && !is_run => ExitCode::SUCCESS,

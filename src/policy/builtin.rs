@@ -7,9 +7,13 @@
 //! | `$COMMAND` | each part of the command's installation |
 //! | `$GIT_DIR`, `$GIT_HOOKS`, `$GIT_FILES` | the repository's git directories, its hooks, and the other files that steer git |
 //! | `$WORKSPACE_DASHED`, `$CWD_DASHED` | that path with `-` for all but ASCII letters and digits |
-//! | `$WORKSPACE_SHA256`, `$CWD_SHA256` | that path's digest |
+//! | `$WORKSPACE_SHA1`, `$CWD_SHA256` | that path's digest |
+//! | `$AXISFS` | this program |
+//! | `$CLAUDE_OTHER_SESSIONS`, `$CODEX_OTHER_SESSIONS` | each file or directory in which that agent keeps another project's conversation |
+//! | `$GEMINI_PROJECT` | the name of Gemini CLI's directory for the working directory |
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +23,7 @@ use super::context::sha256_hex;
 use super::document::{AxisTable, GroupTable};
 use super::layer::Group;
 use super::matcher::escape;
-use super::{Context, Error, Mode, Origin, Statement};
+use super::{Context, Error, Mode, Origin, Statement, transcripts};
 
 /// The `source` of every built-in rule.
 pub const SOURCE: &str = "built-in";
@@ -139,6 +143,9 @@ impl Variables<'_> {
         let literal = |path: &Path| escape(path.as_os_str().as_bytes());
         let literals = |paths: &[PathBuf]| paths.iter().map(|path| literal(path)).collect();
         let digest = |path: &Path| vec![sha256_hex(path.as_os_str().as_bytes()).into_bytes()];
+        let home = |variable, default| {
+            context.environment.path(variable).map_or(context.home().join(default), PathBuf::from)
+        };
         Some(match name {
             "PATH" => {
                 let wanted =
@@ -146,12 +153,30 @@ impl Variables<'_> {
                 context.environment.search_path().filter(wanted).map(|dir| literal(&dir)).collect()
             }
             "COMMAND" => literals(&context.installation),
+            "AXISFS" => literals(std::env::current_exe().ok().as_slice()),
+            "CLAUDE_OTHER_SESSIONS" => {
+                let home = home("CLAUDE_CONFIG_DIR", ".claude");
+                let own = [context.workspace(), context.cwd()]
+                    .map(|path| home.join("projects").join(OsStr::from_bytes(&dashed(path))));
+                literals(&transcripts::claude_others(&home, &own))
+            }
+            "CODEX_OTHER_SESSIONS" => literals(&transcripts::codex_others(
+                &home("CODEX_HOME", ".codex"),
+                context.workspace(),
+            )),
+            "GEMINI_PROJECT" => {
+                vec![transcripts::gemini_own(&context.home().join(".gemini"), context.cwd()).into()]
+            }
             "GIT_DIR" => literals(&context.git.directories),
             "GIT_HOOKS" => literals(&context.git.hooks),
             "GIT_FILES" => literals(&context.git.files),
             "WORKSPACE_DASHED" => vec![dashed(context.workspace())],
             "CWD_DASHED" => vec![dashed(context.cwd())],
-            "WORKSPACE_SHA256" => digest(context.workspace()),
+            "WORKSPACE_SHA1" => {
+                let mut hasher = gix_hash::hasher(gix_hash::Kind::Sha1);
+                hasher.update(context.workspace().as_os_str().as_bytes());
+                vec![hasher.try_finalize().ok()?.to_string().into_bytes()]
+            }
             "CWD_SHA256" => digest(context.cwd()),
             _ => {
                 let xdg = || XDG_PLACES.iter().find(|(known, _)| *known == name).map(|(_, at)| *at);

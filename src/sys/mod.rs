@@ -4,4 +4,5 @@
 pub mod fanotify;
 pub mod fork;
 pub mod memory;
+pub mod process;
 pub mod thread;

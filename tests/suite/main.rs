@@ -1,4 +1,5 @@
 //! Tests through real mounts and real tools.
 
 mod mount;
+mod run;
 mod support;

@@ -5,7 +5,8 @@ mod glob;
 mod pattern;
 
 pub(super) use automaton::{Automaton, Name, NodeId, Root};
-pub(super) use pattern::{Anchor, Pattern, Segment, escape};
+pub use pattern::escape;
+pub(super) use pattern::{Anchor, Pattern, Segment};
 
 /// Why a pattern is not one.
 pub(super) type Flaw = &'static str;

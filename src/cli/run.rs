@@ -1,0 +1,65 @@
+//! `axisfs run`
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, ensure};
+
+use super::output::say;
+use super::policy_args::PolicyArgs;
+use crate::policy::{Command, Environment, Mode, escape};
+use crate::sandbox::{self, Network};
+
+/// Run a command that sees, of the whole machine, only what the policy allows
+#[derive(clap::Args)]
+pub struct Args {
+    /// The command's network
+    #[arg(long, value_enum, default_value = "host")]
+    net: Network,
+    /// Expose one of the host's Unix sockets, such as $SSH_AUTH_SOCK
+    #[arg(long, value_name = "PATH")]
+    socket: Vec<PathBuf>,
+    /// Promise that the policy will not change, which lets the kernel move file data directly
+    #[arg(long)]
+    fixed: bool,
+    /// Print no notices, and no summary of what was refused
+    #[arg(long, short)]
+    quiet: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl Args {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        let mut sockets = Vec::new();
+        for typed in &self.socket {
+            sockets
+                .push(find_socket(typed).with_context(|| format!("--socket {}", typed.display()))?);
+            // Its name has to be visible, by way of whatever links it is spelled with.
+            let spelled = std::path::absolute(typed)?;
+            self.policy.lift.push(OsString::from_vec(escape(spelled.as_os_str().as_bytes())));
+        }
+        let command = Command::find(&self.command[0], &Environment::current()?);
+        let policy = self.policy.resolve(Mode::Run(command))?;
+        if !self.quiet {
+            policy.notices().iter().for_each(say);
+        }
+        let Self { command, net: network, fixed, quiet, .. } = self;
+        let options = sandbox::Options { command, network, sockets, fixed, quiet };
+        let outcome = sandbox::run(policy, &options)?;
+        outcome.remarks.iter().for_each(say);
+        Ok(sandbox::exit_like(outcome.status))
+    }
+}
+
+fn find_socket(typed: &Path) -> anyhow::Result<PathBuf> {
+    let path = typed.canonicalize()?;
+    ensure!(path.metadata()?.file_type().is_socket(), "not a socket");
+    Ok(path)
+}

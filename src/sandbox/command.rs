@@ -1,0 +1,97 @@
+//! The last steps before the command: its directory, its environment, and `exec`.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+
+use super::front::InheritedSignals;
+use super::{Options, confine, databases, exit_status, tell};
+use crate::policy::{Kind, Mode, Policy, Read};
+
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub struct Launch<'o> {
+    options: &'o Options,
+    signals: InheritedSignals,
+    directory: PathBuf,
+    /// `None` if the search path has no such command.
+    program: Option<CString>,
+    arguments: Vec<CString>,
+    environment: Vec<CString>,
+}
+
+impl<'o> Launch<'o> {
+    pub fn new(policy: &Policy, options: &'o Options, signals: InheritedSignals) -> Result<Self> {
+        let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
+        environment.extend(databases::variables(policy).map(|(name, to)| (name.into(), to.into())));
+        add_git_setting(&mut environment, "branch.autoSetupMerge", "false");
+
+        let cwd = policy.context().cwd();
+        let stays = policy.judge(cwd, &Kind::Directory).read >= Read::Traverse;
+        let directory = if stays { cwd } else { policy.workspace() };
+        if !stays {
+            environment.insert("PWD".into(), directory.into());
+        }
+        let name = Path::new(&options.command[0]);
+        let program = match policy.context().mode() {
+            Mode::Run(command) if !stays || !name.as_os_str().as_bytes().contains(&b'/') => {
+                command.executable.as_deref()
+            }
+            _ => Some(name),
+        };
+
+        let c_string = |text: &OsStr| CString::new(text.as_bytes());
+        let assignment =
+            |(name, value): (OsString, OsString)| c_string(&[name, value].join("=".as_ref()));
+        Ok(Self {
+            options,
+            signals,
+            directory: directory.into(),
+            program: program.map(|program| c_string(program.as_os_str())).transpose()?,
+            arguments: options
+                .command
+                .iter()
+                .map(|word| c_string(word))
+                .collect::<Result<_, _>>()?,
+            environment: environment.into_iter().map(assignment).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Becomes the command, or returns the status to exit with.
+    pub fn exec(&self) -> u8 {
+        if let Err(error) = self.prepare() {
+            return exit_status(Err(error));
+        }
+        let Err(errno) = match &self.program {
+            Some(program) => nix::unistd::execvpe(program, &self.arguments, &self.environment),
+            None => Err(Errno::ENOENT),
+        };
+        let cause = if self.program.is_some() { errno.desc() } else { "command not found" };
+        tell(format_args!("cannot run {:?}: {cause}", self.options.command[0]));
+        if errno == Errno::ENOENT { NOT_FOUND } else { NOT_EXECUTABLE }
+    }
+
+    fn prepare(&self) -> Result<()> {
+        confine::restrict_self(self.options)?;
+        std::env::set_current_dir(&self.directory)
+            .with_context(|| format!("cannot enter {:?}", self.directory))?;
+        self.signals.restore()
+    }
+}
+
+/// Without this one, `git switch` to a remote branch fails, since it wants to write `.git/config`.
+fn add_git_setting(environment: &mut BTreeMap<OsString, OsString>, key: &str, value: &str) {
+    let count = environment.entry("GIT_CONFIG_COUNT".into()).or_default();
+    let known =
+        if count.is_empty() { Some(0) } else { count.to_string_lossy().parse::<u16>().ok() };
+    // git will complain of a bad count itself.
+    let Some(index) = known.map(u32::from) else { return };
+    *count = (index + 1).to_string().into();
+    environment.insert(format!("GIT_CONFIG_KEY_{index}").into(), key.into());
+    environment.insert(format!("GIT_CONFIG_VALUE_{index}").into(), value.into());
+}

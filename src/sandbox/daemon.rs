@@ -1,0 +1,108 @@
+//! The process that serves the view. It has a session of its own, so it keeps answering while the
+//! job is stopped, and no signal for the job reaches it.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::SigSet;
+use serde::{Deserialize, Serialize};
+
+use super::channel::Channel;
+use super::stdio::{self, Relay};
+use super::{FAILED, Options, Outcome, exit_status, scratch, summary};
+use crate::policy::Policy;
+use crate::session::{self, Session};
+use crate::sys::fork::fork;
+use crate::view::Callers;
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    /// Comes with the mounted FUSE device.
+    Serve,
+    /// Every process inside is gone.
+    Finish { failed: bool },
+}
+
+/// The daemon's last message.
+#[derive(Serialize, Deserialize)]
+struct Finished {
+    output_lost: bool,
+    remarks: Vec<String>,
+}
+
+/// The front's handle on the daemon. The daemon exits once it is dropped.
+pub struct Daemon(Channel<Request, Finished>);
+
+impl Daemon {
+    pub fn start(policy: Policy, options: &Options, relays: Vec<Relay>) -> Result<Self> {
+        let (channel, front) = Channel::pair()?;
+        let mut keep: Vec<_> = relays.iter().flat_map(Relay::descriptors).collect();
+        keep.push(front.as_fd().as_raw_fd());
+        fork(&keep, || exit_status(main(&front, policy, options, relays)))
+            .context("cannot start the filesystem daemon")?;
+        Ok(Self(channel))
+    }
+
+    pub fn serve(&self, device: OwnedFd) -> Result<()> {
+        Ok(self.0.send(&Request::Serve, Some(device.as_fd()))?)
+    }
+
+    /// Waits until the command's output is stored, but not for the daemon's exit, which the kernel
+    /// can be slow over.
+    pub fn finish(self, status: ExitStatus) -> Result<Outcome> {
+        self.0.send(&Request::Finish { failed: !status.success() }, None)?;
+        let Some((finished, _)) = self.0.receive()? else { bail!("the filesystem daemon died") };
+        let false_success = finished.output_lost && status.success();
+        let status =
+            if false_success { ExitStatus::from_raw(i32::from(FAILED) << 8) } else { status };
+        Ok(Outcome { status, remarks: finished.remarks })
+    }
+}
+
+impl AsFd for Daemon {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn main(
+    front: &Channel<Finished, Request>,
+    policy: Policy,
+    options: &Options,
+    relays: Vec<Relay>,
+) -> Result<()> {
+    nix::unistd::setsid()?;
+    SigSet::empty().thread_set_mask()?;
+    std::env::set_current_dir("/")?;
+    let null = stdio::open_null()?;
+    stdio::let_go(&null)?;
+
+    // Where the layer cannot be made, writing to scratch will say so.
+    let layer = policy.scratch_layer().map(scratch::hold);
+    let served =
+        session::Options { root: "/".into(), callers: Callers::Sandboxed, fixed: options.fixed };
+    let session = Session::new(policy, served).context("cannot start the session")?;
+    let Some((Request::Serve, Some(device))) = front.receive()? else { return Ok(()) };
+    let server = session.serve(device).context("cannot serve the view")?;
+    let outputs: Vec<_> = relays.into_iter().filter_map(Relay::start).collect();
+
+    let request = front.receive()?;
+    let errors = outputs.into_iter().filter_map(|output| output.join().ok()?.err());
+    let mut remarks: Vec<_> =
+        errors.map(|error| format!("cannot store the command's output: {error}")).collect();
+    let output_lost = !remarks.is_empty();
+    if let Some((Request::Finish { failed }, _)) = request
+        && !options.quiet
+    {
+        remarks.extend(summary::lines(&session, failed));
+    }
+    // Whoever reads our standard error waits for its end.
+    rustix::stdio::dup2_stderr(&null)?;
+    drop(layer);
+    front.send(&Finished { output_lost, remarks }, None)?;
+    // The process is about to end, and taking the caches apart would only delay that.
+    std::mem::forget(session);
+    Ok(server.unmount()?)
+}

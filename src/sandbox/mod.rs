@@ -1,0 +1,101 @@
+//! Runs a command whose whole world is a view of the host.
+//!
+//! ```text
+//! front ─┬─ daemon             the host's namespaces, a session of its own; serves the view
+//!        └─ init ── command    private namespaces; in the front's process group
+//! ```
+//!
+//! The front is the process that the caller started, and stands in for the command: it passes
+//! signals on, and stops and dies as the command does. The kernel kills init when the front dies,
+//! and everything inside when init dies. The daemon ends with the front and the front with the
+//! daemon. Mounts exist only in the private namespace, so nothing ever needs cleaning up.
+
+mod channel;
+mod command;
+mod confine;
+mod daemon;
+mod databases;
+mod front;
+mod init;
+mod layout;
+mod namespaces;
+mod root;
+mod scratch;
+mod seccomp;
+mod stdio;
+mod summary;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+
+use crate::policy::Policy;
+
+pub use front::exit_like;
+pub use scratch::delete_layer;
+
+/// The exit status for a failure of the sandbox itself.
+pub const FAILED: u8 = 125;
+
+/// The network that the command has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Network {
+    /// The host's
+    Host,
+    /// Only a loopback interface of its own
+    None,
+}
+
+/// What to run, and how.
+pub struct Options {
+    /// The program and its arguments. Never empty.
+    pub command: Vec<OsString>,
+    pub network: Network,
+    /// Host sockets to expose, by canonical path. The policy must show each.
+    pub sockets: Vec<PathBuf>,
+    pub fixed: bool,
+    pub quiet: bool,
+}
+
+/// How the command ended.
+pub struct Outcome {
+    pub status: ExitStatus,
+    /// Lines for the user. They may hold control characters.
+    pub remarks: Vec<String>,
+}
+
+/// Runs the command to its end. The calling process must have one thread, and is afterwards good
+/// only for exiting: it has left the host's namespaces and given up its standard input and output.
+pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
+    let signals = front::InheritedSignals::take_over()?;
+    let mut streams = stdio::Streams::inspect()?;
+    let layout = layout::Layout::plan(&policy, &options.sockets)?;
+    let launch = command::Launch::new(&policy, options, signals)?;
+    let daemon = daemon::Daemon::start(policy, options, streams.take_relays())?;
+
+    let front = front::Front::new()?;
+    let view = namespaces::enter(options.network)?;
+    daemon.serve(view.device)?;
+    let init = init::Init::start(view.mount, &layout, streams, &launch)?;
+    let status = front.follow(init, &daemon)?;
+    daemon.finish(status)
+}
+
+/// Prints a line from a forked process. A closed standard error is no reason to stop.
+fn tell(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("axisfs: {message}\n").as_bytes());
+}
+
+/// The exit status of a forked process whose work ended with `result`.
+fn exit_status(result: Result<()>) -> u8 {
+    result.map_or_else(
+        |error| {
+            tell(format_args!("{error:#}"));
+            FAILED
+        },
+        |()| 0,
+    )
+}

@@ -1,0 +1,95 @@
+//! Signals, mounts and the loopback interface of a sandbox.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use nix::errno::Errno;
+use nix::unistd::Pid;
+use rustix::mount::MountAttrFlags;
+use rustix::net::{AddressFamily, SocketType};
+
+/// A signal by number, so that real-time signals are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal(pub i32);
+
+impl Signal {
+    /// Sends it to a process; to the caller's process group if `to` is 0.
+    pub fn send(self, to: Pid) {
+        // SAFETY: takes no pointer. It fails only if the process is gone.
+        unsafe { libc::kill(to.as_raw(), self.0) };
+    }
+
+    /// Sets whether it is ignored or has its default action, and says whether it was ignored.
+    pub fn set_ignored(self, ignored: bool) -> bool {
+        let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
+        // SAFETY: installs no handler.
+        unsafe { libc::signal(self.0, action) == libc::SIG_IGN }
+    }
+
+    /// Lets this blocked signal take its default action if it is pending, then blocks it again.
+    pub fn let_through(self) {
+        self.set_ignored(false);
+        let set = self.as_set();
+        for how in [libc::SIG_UNBLOCK, libc::SIG_BLOCK] {
+            // SAFETY: the set is initialised.
+            unsafe { libc::sigprocmask(how, &set, std::ptr::null_mut()) };
+        }
+    }
+
+    /// Consumes this blocked signal if it is pending, and says whether it was.
+    pub fn take_pending(self) -> bool {
+        let now = libc::timespec::default();
+        // SAFETY: both arguments are initialised, and no details are asked for.
+        unsafe { libc::sigtimedwait(&self.as_set(), std::ptr::null_mut(), &now) == self.0 }
+    }
+
+    fn as_set(self) -> libc::sigset_t {
+        let mut set = *nix::sys::signal::SigSet::empty().as_ref();
+        // SAFETY: the set is initialised. A number out of range leaves it empty.
+        unsafe { libc::sigaddset(&mut set, self.0) };
+        set
+    }
+}
+
+/// Sets whether input on `socket`, or its end, continues this process when it is stopped.
+pub fn continue_on_input(socket: BorrowedFd, enabled: bool) -> io::Result<()> {
+    const F_SETSIG: i32 = 10;
+    let settings = [
+        (libc::F_SETOWN, Pid::this().as_raw()),
+        (F_SETSIG, libc::SIGCONT),
+        (libc::F_SETFL, if enabled { libc::O_ASYNC } else { 0 }),
+    ];
+    for (command, value) in settings {
+        // SAFETY: each of these commands takes an integer.
+        Errno::result(unsafe { libc::fcntl(socket.as_raw_fd(), command, value) })?;
+    }
+    Ok(())
+}
+
+/// Sets `flags` on a mount and on every mount below it.
+pub fn restrict_mounts(tree: BorrowedFd, flags: MountAttrFlags) -> io::Result<()> {
+    let change = libc::mount_attr {
+        attr_set: flags.bits().into(),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    let at = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    let (fd, size) = (tree.as_raw_fd(), size_of_val(&change));
+    // SAFETY: the path is a C string, and `size` is the size of what `change` points to.
+    let result =
+        unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), at, &change, size) };
+    Ok(Errno::result(result).map(drop)?)
+}
+
+/// Brings up the loopback interface of this network namespace.
+pub fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: all zeroes is a valid request.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+    // SAFETY: this command reads one `ifreq`.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
+    Ok(())
+}
