@@ -16,6 +16,7 @@ use rustix::fs::{self, OFlags, SeekFrom};
 use rustix::io::Result;
 
 use super::convert::{self, GENERATION, errno, reply_attr, reply_empty, reply_entry, reply_xattr};
+use super::waiting::Waiting;
 use crate::view::{
     At, Call, Callers, Entry, HandleId, Listed, Lookup, NodeId, Op, Opening, Shape, View,
 };
@@ -27,11 +28,12 @@ const BACKGROUND_REQUESTS: u16 = 64;
 pub struct Adapter {
     view: Arc<View>,
     offered: InitFlags,
+    waiting: Waiting,
 }
 
 impl Adapter {
     pub fn new(view: Arc<View>) -> Adapter {
-        Adapter { view, offered: InitFlags::empty() }
+        Adapter { view, offered: InitFlags::empty(), waiting: Waiting::default() }
     }
 
     fn call<T>(&self, request: &Request, op: Op, act: impl FnOnce(&Call) -> T) -> T {
@@ -105,6 +107,14 @@ impl Filesystem for Adapter {
         let _ = config.set_max_write(LARGEST_WRITE);
         let _ = config.set_max_background(BACKGROUND_REQUESTS);
         Ok(())
+    }
+
+    fn interrupt(
+        &self,
+        _: &Request,
+        id: fuser::RequestId,
+    ) -> std::result::Result<(), fuser::Errno> {
+        self.waiting.interrupt(id)
     }
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {

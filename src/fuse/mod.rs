@@ -5,6 +5,7 @@ mod cache;
 mod convert;
 mod mountpoint;
 mod server;
+mod waiting;
 
 pub use mountpoint::{Mountpoint, mount_data};
 pub use server::Server;
