@@ -46,13 +46,13 @@ impl Args {
             let path = record.strip_suffix(&[end]).unwrap_or(&record);
             ensure!(path.len() as u64 <= MAX_PATH_BYTES, "a path on stdin is longer than 64 KiB");
             ensure!(!path.contains(&0), "a path on stdin holds a NUL byte; did you mean -0?");
-            // A consumer may or may not strip what Windows adds, so both readings must pass.
-            let clean = path.strip_prefix(BYTE_ORDER_MARK).unwrap_or(path);
-            let clean = clean.strip_suffix(b"\r").unwrap_or(clean);
-            if clean.is_empty() {
+            if matches!(path, b"" | b"\r") {
                 continue;
             }
-            if readable(clean) && (clean == path || readable(path)) {
+            // The reader may take a BOM, a CR or a blank for layout, so those readings must pass too.
+            let lines = path.strip_prefix(BYTE_ORDER_MARK).unwrap_or(path).split(|&b| b == b'\r');
+            let mut others = lines.map(<[u8]>::trim_ascii).filter(|l| !l.is_empty() && *l != path);
+            if readable(path) && (self.null || others.all(&mut readable)) {
                 out.write_all(path)?;
                 out.write_all(&[end])?;
             } else {

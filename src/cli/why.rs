@@ -71,7 +71,7 @@ impl<'a> Line<'a> {
             write_rule: verdict.write_rule,
             resolved: (judged != path).then(|| judged.display().to_string()),
             note: match verdict.read {
-                _ if *private => Some("private temp: empty at the start and gone at the end"),
+                _ if *private => Some("private: the sandbox has its own, which is gone at the end"),
                 Read::Withheld => Some("git tracks it, so it is listed, but it does not open"),
                 Read::Traverse => Some("it shows only the way to what is visible below"),
                 _ if verdict.vouched => Some("a secret's name, but git holds the same content"),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use smallvec::SmallVec;
 
 use super::host::{Route, Router};
-use super::matcher::{Anchor, Automaton, NodeId, Pattern, Root, Segment};
+use super::matcher::{Anchor, Automaton, NodeId, Pattern, Root, Segment, with_literal_root};
 use super::merge::Merged;
 use super::position::Position;
 use super::table::{Ahead, Hit, Mark, Reach, RuleId, Table, Traits, Zone};
@@ -73,7 +73,8 @@ impl Compiler<'_> {
     fn add_zones(&mut self) {
         let (context, is_run) = (self.context, self.table.is_run);
         let needed = if is_run { Ahead::ESSENTIAL } else { Ahead::empty() };
-        self.add_zone(context.home(), Zone::Home, if is_run { Ahead::VISIBLE } else { needed });
+        let shown = if is_run { Ahead::VISIBLE } else { Ahead::empty() };
+        self.add_zone(context.home(), Zone::Home, shown);
         for directory in &context.temp_dirs {
             self.add_zone(directory, Zone::Temp, needed);
         }
@@ -91,10 +92,9 @@ impl Compiler<'_> {
     }
 
     fn add_zone(&mut self, directory: &Path, zone: Zone, mut flags: Ahead) {
-        flags.set(
-            Ahead::VISIBLE,
-            flags.contains(Ahead::VISIBLE) || self.table.base_grants(Axis::Read, zone),
-        );
+        if self.table.base_grants(Axis::Read, zone) {
+            flags |= Ahead::VISIBLE;
+        }
         let trail = self.trail(Root::ANCHORED, directory, &[]);
         self.flag(&trail, flags);
         self.flag(before_end(&trail), Ahead::VARIES);
@@ -102,7 +102,13 @@ impl Compiler<'_> {
     }
 
     fn add_statement(&mut self, rule: RuleId, statement: &Statement) -> Result<(), Error> {
-        for pattern in self.parse(statement, &statement.pattern)? {
+        let mut patterns = self.parse(statement, &statement.pattern)?;
+        // Whoever denies `app/[id]` may well mean the directory of that name.
+        if statement.effect == Effect::Deny && statement.pattern.contains(&b'[') {
+            let parts: Vec<_> = statement.pattern.split(|&byte| byte == b'[').collect();
+            patterns.extend(self.parse(statement, &parts.join(&b"\\["[..])).unwrap_or_default());
+        }
+        for pattern in patterns {
             match statement.restricts() {
                 true => self.add_restriction(rule, statement, &pattern),
                 false => self.add_grant(rule, statement, &pattern),
@@ -117,7 +123,8 @@ impl Compiler<'_> {
     }
 
     fn parse(&mut self, statement: &Statement, text: &[u8]) -> Result<Vec<Pattern>, Error> {
-        let patterns = statement.parse(text)?;
+        let roots = [self.context.workspace(), self.context.home()];
+        let patterns = statement.parse(&with_literal_root(text, roots))?;
         self.components +=
             patterns.iter().map(|p| 1 + p.prefix.iter().count() + p.rest.len()).sum::<usize>();
         match self.components <= MAX_COMPONENTS {
@@ -138,17 +145,16 @@ impl Compiler<'_> {
             self.table.has_any_depth[axis as usize] = true;
             self.table.traits[rule.0 as usize].spares_tracked = origin == Origin::Builtin
                 && statement.rule.group.as_deref() == Some(builtin::SECRETS);
-            for root in self.roots(true) {
+            for root in self.table.roots(true) {
                 let node = self.table.automaton.extend(root.node(), &pattern.bare_segment());
                 self.mark(node, Mark::Restrict(Hit { rule, reach: Reach::AnyDepth, inherited }));
             }
         }
         // Links deeper down cannot be found without a scan, but one at the top is followed.
-        let names: Vec<&PathBuf> = match any_depth {
-            true if route.links.is_empty() || effect == Effect::Ask => Vec::new(),
-            true => route.spellings.iter().skip(1).chain([&route.target]).collect(),
-            false => route.spellings.iter().chain([&route.target]).collect(),
-        };
+        let mut names = self.restricted_names(&start, &route);
+        if any_depth {
+            names.drain(..if effect == Effect::Deny { 1 } else { names.len() });
+        }
         let floats = pattern.rest.first() == Some(&Segment::AnyDepth);
         let reach = if floats { Reach::Floating } else { Reach::Anchored };
         let mut flags = match axis {
@@ -156,7 +162,7 @@ impl Compiler<'_> {
             _ => Ahead::VARIES,
         };
         flags.set(Ahead::ANCHORED_LIMIT, !floats);
-        for root in self.roots(false) {
+        for root in self.table.roots(false) {
             for name in &names {
                 let trail = self.trail(root, name, &pattern.rest);
                 self.mark(end(&trail), Mark::Restrict(Hit { rule, reach, inherited }));
@@ -187,13 +193,17 @@ impl Compiler<'_> {
         if scratch {
             self.mark(end(&trail), Mark::Grant(Axis::Read, rule));
             self.flag(before_end(&trail), Ahead::SCRATCH);
+            // Another spelling must not carry a write past the layer to the host.
+            for root in self.table.roots(false).filter(|root| root.folded) {
+                let trail = self.trail(root, &route.target, &pattern.rest);
+                self.mark(end(&trail), Mark::Grant(Axis::Write, rule));
+            }
         }
         if !builtin || statement.axis == Axis::Write {
             self.flag(before_end(&trail), Ahead::VARIES);
         }
         // A link made here would carry the grant elsewhere at the next start.
-        let in_workspace = route.target.starts_with(self.context.workspace());
-        if !(builtin && (scratch || in_workspace)) {
+        if !(builtin && (scratch || self.is_in_project(&route.target))) {
             self.guard(&trail[..route.target.iter().count()], rule);
         }
         if statement.effect == Effect::Lift {
@@ -217,9 +227,13 @@ impl Compiler<'_> {
     fn is_too_wide(&self, route: &Route, pattern: &Pattern) -> bool {
         let (context, target) = (self.context, &route.target);
         let whole = context.home().starts_with(target) || context.temp_dirs.contains(target);
-        let steered = route.links.iter().any(|link| link.starts_with(context.workspace()));
-        whole && pattern.rest.is_empty()
-            || steered && !context.home().starts_with(context.workspace())
+        whole && pattern.rest.is_empty() || route.links.iter().any(|link| self.is_in_project(link))
+    }
+
+    /// A workspace that holds home is not a project: its links are the user's own.
+    fn is_in_project(&self, path: &Path) -> bool {
+        let workspace = self.context.workspace();
+        path.starts_with(workspace) && !self.context.home().starts_with(workspace)
     }
 
     fn add_exception(&mut self, rule: RuleId, statement: &Statement, pattern: &Pattern) {
@@ -262,9 +276,20 @@ impl Compiler<'_> {
         routes.entry(path.into()).or_insert_with(|| self.router.route(path)).clone()
     }
 
-    fn roots(&self, any_depth: bool) -> impl Iterator<Item = Root> + use<> {
-        let folded = self.table.folding.anywhere().then_some(true);
-        [false].into_iter().chain(folded).map(move |folded| Root { any_depth, folded })
+    /// Every name under which a restriction on `route` holds: what it has led through in this
+    /// session counts too, or removing a link would uncover its target at the next resolution.
+    fn restricted_names(&self, start: &Path, route: &Route) -> Vec<PathBuf> {
+        let mut known = self.context.restricted_names.lock();
+        if route.links.is_empty() && !known.contains_key(start.as_os_str()) {
+            return vec![route.target.clone()];
+        }
+        let names = known.entry(start.into()).or_default();
+        for name in route.spellings.iter().chain([&route.target]) {
+            if !names.contains(name) {
+                names.push(name.clone());
+            }
+        }
+        names.clone()
     }
 
     fn trail(&mut self, root: Root, prefix: &Path, rest: &[Segment]) -> Trail {

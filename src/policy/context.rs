@@ -86,12 +86,14 @@ pub struct Context {
     pub(super) folding: Folding,
     /// Canonical, and outside the workspace.
     pub(super) temp_dirs: Vec<PathBuf>,
-    /// The workspace, home and temp directories as the caller spells them, perhaps through links.
+    /// The workspace, home, temp and `$PWD` as the caller spells them, perhaps through links.
     pub(super) spelled: Vec<PathBuf>,
     /// What the command needs in order to start.
     pub(super) installation: Vec<PathBuf>,
     /// Where each grant led when first resolved. A link planted since then must not redirect it.
     pub(super) granted_routes: Mutex<HashMap<OsString, Route>>,
+    /// The names that each deny or ask has had by way of links.
+    pub(super) restricted_names: Mutex<HashMap<OsString, Vec<PathBuf>>>,
     home: PathBuf,
     dirs: Dirs,
     mode: Mode,
@@ -121,6 +123,9 @@ impl Context {
             [Some(Path::new("/tmp")), environment.path("TMPDIR"), Some("/dev/shm".as_ref())];
         let mut spelled = vec![spelled_workspace, spelled_home];
         spelled.extend(temps.iter().flatten().map(PathBuf::from));
+        let shells_cwd =
+            environment.path("PWD").filter(|pwd| host.canonical(pwd) == environment.cwd);
+        spelled.extend(shells_cwd.map(PathBuf::from));
         let installation = match &mode {
             Mode::Run(command) => command::installation(command, &host, &environment),
             Mode::Mount => Vec::new(),
@@ -134,6 +139,7 @@ impl Context {
             temp_dirs: temp_dirs(temps.into_iter().flatten(), &host, &home),
             dirs: Dirs::new(&home, |name| environment.path(name)),
             granted_routes: Mutex::default(),
+            restricted_names: Mutex::default(),
             spelled,
             installation,
             host,

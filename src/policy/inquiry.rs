@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::host::Router;
-use super::{Kind, Object, Policy, Read, Verdict, Write};
+use super::table::Zone;
+use super::{Axis, Kind, Object, Policy, Read, Verdict, Write};
+
+const DEVICES: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"];
 
 /// What `why` and `filter` report.
 pub struct Answer<'p> {
@@ -12,7 +15,7 @@ pub struct Answer<'p> {
     /// What was judged: where the path leads, or the hidden step at which it ends.
     pub judged: PathBuf,
     pub verdict: Verdict<'p>,
-    /// It lies in the temp that `run` makes afresh, not on the host.
+    /// It is one that `run` makes afresh, not the host's.
     pub private: bool,
 }
 
@@ -34,7 +37,7 @@ impl<'p> Inquiry<'p> {
         let links = route.links.iter().map(|link| (link, Kind::Symlink));
         let mut steps = links.chain(route.detours.iter().map(|detour| (detour, Kind::Directory)));
         let hidden = steps.find(|(step, kind)| {
-            policy.judge(step, kind).read < Read::Traverse && !policy.is_private(step)
+            policy.judge(step, kind).read < Read::Traverse && self.private(step).is_none()
         });
         let judged = hidden.map_or(&route.target, |(step, _)| step).clone();
         let object = host.object(&judged);
@@ -47,12 +50,28 @@ impl<'p> Inquiry<'p> {
         if verdict.write != Write::Deny && verdict.linked_rule.is_some() && is_linked() {
             (verdict.write, verdict.write_rule) = (Write::Deny, verdict.linked_rule);
         }
-        let private = verdict.read < Read::Ask && policy.is_private(&judged);
-        if private {
-            let (read, write) = (Read::Allow, Write::Allow);
-            verdict = Verdict { read, write, read_rule: None, write_rule: None, ..verdict };
+        let private = (verdict.read < Read::Ask).then(|| self.private(&judged)).flatten();
+        if let Some(write) = private {
+            (verdict.read, verdict.read_rule) = (Read::Allow, None);
+            (verdict.write, verdict.write_rule) = (write, None);
         }
-        Answer { path, judged, verdict, private }
+        Answer { path, judged, verdict, private: private.is_some() }
+    }
+
+    /// The write verdict of a path that the sandbox provides itself, out of the judge's sight.
+    fn private(&self, path: &Path) -> Option<Write> {
+        let table = Some(&self.policy.resolved.table).filter(|table| table.is_run)?;
+        let position = self.policy.cursor(path).position;
+        let is_device =
+            || DEVICES.iter().any(|name| path.starts_with(Path::new("/dev").join(name)));
+        match position.zone {
+            Zone::Temp if position.standing_if_not_denied(table, Axis::Read).1.is_none() => {
+                Some(Write::Allow)
+            }
+            Zone::Kernel if is_device() => Some(Write::Allow),
+            Zone::Kernel if path.starts_with("/proc") => Some(Write::Deny),
+            _ => None,
+        }
     }
 
     /// Typed outside the workspace, a relative path that names nothing there is the workspace's.

@@ -49,7 +49,7 @@ impl Position {
             zone: Zone::Elsewhere,
             ahead: Ahead::empty(),
         };
-        for root in roots(table, false) {
+        for root in table.roots(false).map(Root::node) {
             table.automaton.enter(root, &mut |node| insert_sorted(&mut position.live, node));
         }
         position.arrive(table);
@@ -75,7 +75,7 @@ impl Position {
             self.arrive(table);
         }
         if !self.ahead.contains(Ahead::SPINE) {
-            for root in roots(table, true) {
+            for root in table.roots(true).map(Root::node) {
                 table.automaton.step(root, &name, &mut |node| self.take_limits(table, node));
             }
         }
@@ -267,9 +267,4 @@ impl Position {
         let guards = self.live.iter().filter(counts).filter_map(|&n| table.automaton[n].link_guard);
         guards.filter(stands).min()
     }
-}
-
-fn roots(table: &Table, any_depth: bool) -> impl Iterator<Item = NodeId> {
-    let folded = table.folding.anywhere().then_some(true);
-    [false].into_iter().chain(folded).map(move |folded| Root { any_depth, folded }.node())
 }

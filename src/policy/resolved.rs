@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::compile::{Placed, compile};
 use super::merge::{Merged, merge};
 use super::position::Position;
-use super::table::{Table, Zone};
+use super::table::Table;
 use super::{Axis, Context, Cursor, Effect, Error, Layer, Object, Origin, Rule, Verdict};
 
 pub(super) struct Resolved {
@@ -107,13 +107,6 @@ impl Policy {
         roots.sort();
         roots.dedup();
         roots
-    }
-
-    /// Whether `path` is in the sandbox's own temp, of which the judge knows nothing.
-    pub(super) fn is_private(&self, path: &Path) -> bool {
-        let (table, position) = (&self.resolved.table, self.cursor(path).position);
-        let served = position.standing_if_not_denied(table, Axis::Read).1.is_some();
-        table.is_run && position.zone == Zone::Temp && !served
     }
 
     /// This policy with everything refused.

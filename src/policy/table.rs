@@ -3,7 +3,7 @@
 use bitflags::bitflags;
 use smallvec::SmallVec;
 
-use super::matcher::Automaton;
+use super::matcher::{Automaton, Root};
 use super::merge::Merged;
 use super::{Axis, Base, Folding, Statement};
 
@@ -125,11 +125,17 @@ impl Table {
         }
     }
 
+    /// Another spelling of the workspace or of home is not in that zone, so all other zones fold.
     pub fn folds_in(&self, zone: Zone) -> bool {
         match zone {
             Zone::Workspace => self.folding.workspace,
-            Zone::Home => self.folding.home,
-            _ => false,
+            _ => self.folding.anywhere(),
         }
+    }
+
+    /// The exact root, and the folded one if any name needs it.
+    pub fn roots(&self, any_depth: bool) -> impl Iterator<Item = Root> + use<> {
+        let folded = self.folding.anywhere().then_some(true);
+        [false].into_iter().chain(folded).map(move |folded| Root { any_depth, folded })
     }
 }

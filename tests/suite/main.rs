@@ -1,5 +1,7 @@
 //! Tests through real mounts and real tools.
 
+mod model;
 mod mount;
+mod policy;
 mod run;
 mod support;

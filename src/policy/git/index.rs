@@ -5,22 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use gix_hash::ObjectId;
-use gix_index::entry::Mode;
-use gix_index::{Entry, State, decode};
 use parking_lot::Mutex;
 
+use super::format::{self, Entry, MAX_BYTES, Tracked};
 use crate::policy::host::{Host, read_all};
 
-const MAX_BYTES: u64 = 512 << 20;
 /// Up to this size, copying costs less than a descriptor is worth.
 const COPIED_BYTES: u64 = 128 << 10;
-
-#[derive(Clone, Copy)]
-pub(super) struct Tracked {
-    pub id: ObjectId,
-    pub is_symlink: bool,
-}
 
 enum Snapshot {
     Copied(Vec<u8>),
@@ -37,7 +28,7 @@ pub(super) struct Index {
     hash: gix_hash::Kind,
     snapshot: Mutex<Option<Snapshot>>,
     /// In name order. Empty if the index could not be read, which hides more and shows no more.
-    entries: OnceLock<Vec<(Box<[u8]>, Tracked)>>,
+    entries: OnceLock<Vec<Entry>>,
 }
 
 impl Snapshot {
@@ -86,55 +77,21 @@ impl Index {
         self.entries(host).iter().map(|(name, _)| &**name)
     }
 
-    fn first_from(&self, host: &Host, name: &[u8]) -> Option<&(Box<[u8]>, Tracked)> {
+    fn first_from(&self, host: &Host, name: &[u8]) -> Option<&Entry> {
         let entries = self.entries(host);
         entries.get(entries.partition_point(|(found, _)| **found < *name))
     }
 
-    fn entries(&self, host: &Host) -> &[(Box<[u8]>, Tracked)] {
+    fn entries(&self, host: &Host) -> &[Entry] {
         self.entries.get_or_init(|| self.parse(host).unwrap_or_default())
     }
 
-    fn parse(&self, host: &Host) -> Option<Vec<(Box<[u8]>, Tracked)>> {
-        let own = self.decode(&self.snapshot.lock().take()?.into_bytes()?)?;
-        let mut own_entries = listed(&own);
-        let mut entries = Vec::new();
-        // A split index lists its changes to a shared one: first the replacements, without names.
-        if let Some(link) = own.link().filter(|link| !link.shared_index_checksum.is_null()) {
-            let name = format!("sharedindex.{}", link.shared_index_checksum);
-            let shared = self.decode(&host.read(&self.directory.join(name), MAX_BYTES).ok()?)?;
-            entries.extend(listed(&shared));
-            if let Some(bitmaps) = &link.bitmaps {
-                bitmaps.replace.for_each_set_bit(|at| {
-                    entries.get_mut(at)?.1 = own_entries.next()?.1;
-                    Some(())
-                })?;
-                bitmaps.delete.for_each_set_bit(|at| {
-                    entries.get_mut(at)?.0 = Box::default();
-                    Some(())
-                })?;
-            }
-        }
-        entries.extend(own_entries);
-        entries.retain(|(name, _)| !name.is_empty());
+    fn parse(&self, host: &Host) -> Option<Vec<Entry>> {
+        let bytes = self.snapshot.lock().take()?.into_bytes()?;
+        let shared =
+            |id| host.read(&self.directory.join(format!("sharedindex.{id}")), MAX_BYTES).ok();
+        let mut entries = format::entries(&bytes, self.hash, shared)?;
         entries.sort_by(|(left, _), (right, _)| left.cmp(right));
         Some(entries)
     }
-
-    fn decode(&self, bytes: &[u8]) -> Option<State> {
-        let options = decode::Options {
-            thread_limit: Some(1),
-            alloc_limit_bytes: Some(MAX_BYTES as usize),
-            ..Default::default()
-        };
-        let written = SystemTime::UNIX_EPOCH.into();
-        State::from_bytes(bytes, written, self.hash, options).ok().map(|(state, _)| state)
-    }
-}
-
-fn listed(state: &State) -> impl Iterator<Item = (Box<[u8]>, Tracked)> {
-    state.entries().iter().map(|entry: &Entry| {
-        let tracked = Tracked { id: entry.id, is_symlink: entry.mode == Mode::SYMLINK };
-        (entry.path(state).to_vec().into(), tracked)
-    })
 }

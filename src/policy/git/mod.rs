@@ -3,6 +3,7 @@
 //! is passed over, and nothing read here grants more than a directory that points back.
 
 mod config;
+mod format;
 mod index;
 
 use std::ffi::OsStr;
@@ -16,7 +17,8 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use self::config::Config;
-use self::index::{Index, Tracked};
+use self::format::Tracked;
+use self::index::Index;
 use super::host::{Host, below};
 use super::{Environment, Kind, Object};
 

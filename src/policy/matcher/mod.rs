@@ -6,7 +6,7 @@ mod pattern;
 
 pub(super) use automaton::{Automaton, Name, NodeId, Root};
 pub use pattern::escape;
-pub(super) use pattern::{Anchor, Pattern, Segment};
+pub(super) use pattern::{Anchor, Pattern, Segment, with_literal_root};
 
 /// Why a pattern is not one.
 pub(super) type Flaw = &'static str;

@@ -1,8 +1,9 @@
 //! From a pattern's text to its anchor, literal prefix and remaining components.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Flaw;
 use super::glob::Glob;
@@ -126,6 +127,18 @@ pub fn escape(literal: &[u8]) -> Vec<u8> {
         text.push(byte);
     }
     text
+}
+
+/// `text`, with the longest of `roots` that it starts with taken literally. A shell turns `~` and
+/// `$PWD` into such text, and their `[` is no wildcard.
+pub fn with_literal_root<'t>(text: &'t [u8], roots: [&Path; 2]) -> Cow<'t, [u8]> {
+    let starts =
+        |root: &&[u8]| text.strip_prefix(*root).is_some_and(|r| matches!(r, [] | [b'/', ..]));
+    let roots = roots.into_iter().map(|root| root.as_os_str().as_bytes());
+    match roots.filter(starts).max_by_key(|root| root.len()) {
+        Some(root) => [&escape(root), &text[root.len()..]].concat().into(),
+        None => text.into(),
+    }
 }
 
 fn expand_braces(text: &[u8]) -> Result<Vec<Vec<u8>>, Flaw> {
