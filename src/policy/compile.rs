@@ -205,6 +205,10 @@ impl Compiler<'_> {
         // A link made here would carry the grant elsewhere at the next start.
         if !(builtin && (scratch || self.is_in_project(&route.target))) {
             self.guard(&trail[..route.target.iter().count()], rule);
+            for link in &route.links {
+                let trail = self.trail(Root::ANCHORED, link, &[]);
+                self.guard(&trail, rule);
+            }
         }
         if statement.effect == Effect::Lift {
             for name in route.spellings.iter().chain([&route.target]) {

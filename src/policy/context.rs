@@ -180,8 +180,12 @@ impl Context {
         &self.dirs
     }
 
-    pub(super) fn default_dirs(&self) -> Dirs {
-        Dirs::new(&self.home, |_| None)
+    /// The directories of an invocation with no XDG variable, and of one with a login's.
+    pub(super) fn default_dirs(&self) -> [Dirs; 2] {
+        let login = PathBuf::from(format!("/run/user/{}", geteuid().as_raw()));
+        [None, Some(&*login)].map(|runtime| {
+            Dirs::new(&self.home, |name| runtime.filter(|_| name == "XDG_RUNTIME_DIR"))
+        })
     }
 
     /// Where relative patterns on the command line start.

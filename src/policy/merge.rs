@@ -225,7 +225,7 @@ fn guards(context: &Context, layers: &[Layer]) -> Vec<Statement> {
     frozen.extend(layers.iter().filter_map(|layer| layer.file.clone()));
     let mut hidden = Vec::new();
     // Another invocation may run without this one's variables.
-    for dirs in [context.dirs(), &context.default_dirs()] {
+    for dirs in context.default_dirs().iter().chain([context.dirs()]) {
         frozen.extend([dirs.config.clone(), dirs.config.join("config.toml")]);
         hidden.extend([dirs.state.clone(), dirs.runtime.clone()]);
     }

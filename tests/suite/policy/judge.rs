@@ -66,9 +66,13 @@ fn a_tracked_env_file_may_be_replaced_only_while_it_holds_no_secret() {
 #[test]
 fn no_symlink_may_redirect_an_anchored_rule() {
     let fx = Fixture::new();
-    let toml = "read = { deny = ['a/b/c', 'p/*/key', 'deep/**/x', '*.k'], allow = ['./data'] }";
+    let toml =
+        "read = { deny = ['a/b/c', 'p/*/key', 'deep/**/x', '*.k'], allow = ['data', 'linked'] }";
+    fx.workspace.symlink("linked", "../notes");
     let policy = resolve(context(&fx, Mode::Mount), toml);
-    for (paths, guarded) in [("a a/b p/x deep data .claude", true), ("a/x p/x/y deep/y z", false)] {
+    for (paths, guarded) in
+        [("a a/b p/x deep data linked .claude", true), ("a/x p/x/y deep/y z", false)]
+    {
         for path in paths.split(' ') {
             let rule = policy.cursor(&fx.workspace.join(path)).symlink_rule();
             assert_eq!(rule.is_some(), guarded, "{path}");
