@@ -122,7 +122,7 @@ fn extended_attributes_are_the_real_files() {
     assert_errno(set(XattrFlags::REPLACE), Errno::NODATA);
     set(XattrFlags::CREATE).unwrap();
     assert_errno(set(XattrFlags::CREATE), Errno::EXIST);
-    assert_eq!(rustix::fs::getxattr(&file, "user.tag", &mut [0; 0]), Ok(5));
+    assert_eq!(rustix::fs::getxattr_query(&file, "user.tag"), Ok(5));
     assert_errno(rustix::fs::getxattr(&file, "user.tag", &mut [0; 2]), Errno::RANGE);
     for side in [&*view, &fx.workspace] {
         assert_contains(&fx.sh("getfattr -d file").dir(side).ok(), "user.tag=\"value\"");
