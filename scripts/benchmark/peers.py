@@ -13,7 +13,6 @@ from typing import Callable
 
 from .site import TIMEOUT, Failure
 
-SESSION = "bench"
 HIDDEN = ["*.pem", "*.key"]
 
 
@@ -153,7 +152,7 @@ def axisfs_peers(suffix):
         ]
 
     def mount(site, tree, view):
-        return [*axisfs(site, "mount"), "--foreground", "--name", SESSION, tree, view]
+        return [*axisfs(site, "mount"), "--foreground", tree, view]
 
     def run(site, tree, hide):
         rules = [word for glob in HIDDEN for word in ("--deny-read", glob)]

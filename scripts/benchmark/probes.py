@@ -9,7 +9,7 @@ from typing import Callable
 
 from . import report, trees
 from .compare import print_failures
-from .peers import BARE, PEERS, SESSION, Filesystem, Sandbox
+from .peers import BARE, PEERS, Filesystem, Sandbox
 from .site import Failure
 
 IDLE_SECONDS = 3
@@ -147,7 +147,7 @@ def policy_change(site, peer):
     tree = trees.of_entries(site, 100_000)
     with peer.mount(site, tree) as (view, _):
         for pattern, what in [("./edited.txt", "one file"), ("*.txt", "a tenth of the files")]:
-            rule, samples = ["read", pattern, "--session", SESSION], []
+            rule, samples = ["read", pattern], []
             for _ in range(site.options.rounds):
                 entries = walk(site, tree, view)
                 samples.append(timed(site, [site.options.binary, "deny", *rule], tree)[0])
@@ -160,16 +160,7 @@ def first_page(site, peer):
     tree = trees.large_file(site, 1024)
     with peer.mount(site, tree):
         for name, target in [("small.txt", ""), ("large.txt", "as for the small file")]:
-            command = [
-                site.options.binary,
-                "files",
-                "read",
-                name,
-                "--limit",
-                1000,
-                "--session",
-                SESSION,
-            ]
+            command = [site.options.binary, "files", "read", name, "--limit", 1000]
             took = repeated(site, command, tree, lambda out: json.loads(out)["lines"] == 1000)
             yield f"first page of {(tree / name).stat().st_size:,} bytes", took, target
 
