@@ -4,8 +4,10 @@
 //! |---|---|
 //! | `$XDG_CONFIG_HOME` and its kin, and each key of the file's `[places]` | that environment variable, else its default. A deny covers both. An empty default means none |
 //! | `$PATH` | each directory on the search path, outside the workspace |
+//! | `$PATH_PREFIX` | `/p` for each `/p/bin` among those, unless it is home |
 //! | `$COMMAND` | each part of the command's installation |
 //! | `$GIT_DIR`, `$GIT_HOOKS`, `$GIT_FILES` | the repository's git directories, its hooks, and the other files that steer git |
+//! | `$GIT_WORKTREE_FILES` | the `.git` file of each linked worktree |
 //! | `$WORKSPACE_DASHED`, `$CWD_DASHED` | that path with `-` for all but ASCII letters and digits |
 //! | `$WORKSPACE_SHA1`, `$CWD_SHA256` | that path's digest |
 //! | `$AXISFS` | this program |
@@ -146,12 +148,17 @@ impl Variables<'_> {
         let home = |variable, default| {
             context.environment.path(variable).map_or(context.home().join(default), PathBuf::from)
         };
+        let search_path = || {
+            let wanted = |dir: &PathBuf| dir.is_absolute() && !dir.starts_with(context.workspace());
+            context.environment.search_path().filter(wanted)
+        };
         Some(match name {
-            "PATH" => {
-                let wanted =
-                    |dir: &PathBuf| dir.is_absolute() && !dir.starts_with(context.workspace());
-                context.environment.search_path().filter(wanted).map(|dir| literal(&dir)).collect()
-            }
+            "PATH" => search_path().map(|dir| literal(&dir)).collect(),
+            "PATH_PREFIX" => search_path()
+                .filter(|dir| dir.ends_with("bin"))
+                .filter_map(|dir| dir.parent().filter(|it| *it != context.home()).map(literal))
+                .filter(|prefix| prefix != b"/")
+                .collect(),
             "COMMAND" => literals(&context.installation),
             "AXISFS" => literals(std::env::current_exe().ok().as_slice()),
             "CLAUDE_OTHER_SESSIONS" => {
@@ -168,6 +175,7 @@ impl Variables<'_> {
                 vec![transcripts::gemini_own(&context.home().join(".gemini"), context.cwd()).into()]
             }
             "GIT_DIR" => literals(&context.git.directories),
+            "GIT_WORKTREE_FILES" => literals(&context.git.worktree_files),
             "GIT_HOOKS" => literals(&context.git.hooks),
             "GIT_FILES" => literals(&context.git.files),
             "WORKSPACE_DASHED" => vec![dashed(context.workspace())],

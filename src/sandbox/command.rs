@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
+use nix::unistd::Pid;
 
 use super::front::InheritedSignals;
+use super::terminal::Terminal;
 use super::{Options, confine, databases, exit_status, tell};
 use crate::policy::{Kind, Mode, Policy, Read};
 
@@ -19,6 +22,7 @@ pub struct Launch<'o> {
     options: &'o Options,
     signals: InheritedSignals,
     directory: PathBuf,
+    takes_terminal: bool,
     /// `None` if the search path has no such command.
     program: Option<CString>,
     arguments: Vec<CString>,
@@ -26,7 +30,12 @@ pub struct Launch<'o> {
 }
 
 impl<'o> Launch<'o> {
-    pub fn new(policy: &Policy, options: &'o Options, signals: InheritedSignals) -> Result<Self> {
+    pub fn new(
+        policy: &Policy,
+        options: &'o Options,
+        signals: InheritedSignals,
+        in_foreground: bool,
+    ) -> Result<Self> {
         let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
         environment.extend(databases::variables(policy).map(|(name, to)| (name.into(), to.into())));
         add_git_setting(&mut environment, "branch.autoSetupMerge", "false");
@@ -52,6 +61,7 @@ impl<'o> Launch<'o> {
             options,
             signals,
             directory: directory.into(),
+            takes_terminal: in_foreground && is_interactive_shell(&options.command),
             program: program.map(|program| c_string(program.as_os_str())).transpose()?,
             arguments: options
                 .command
@@ -80,8 +90,22 @@ impl<'o> Launch<'o> {
         confine::restrict_self(self.options)?;
         std::env::set_current_dir(&self.directory)
             .with_context(|| format!("cannot enter {:?}", self.directory))?;
+        if self.takes_terminal {
+            nix::unistd::setpgid(Pid::this(), Pid::this())?;
+            Terminal::open().give_to(Pid::this());
+        }
         self.signals.restore()
     }
+}
+
+/// Such a shell is about to make a process group for itself. It is given one first, because some
+/// fail when they cannot name the group that they started in, which lies outside the sandbox.
+fn is_interactive_shell(command: &[OsString]) -> bool {
+    let is_shell =
+        ["sh", "ash", "dash", "ksh", "zsh"].iter().any(|it| Path::new(&command[0]).ends_with(it));
+    is_shell
+        && command[1..].iter().all(|word| word.as_bytes().starts_with(b"-"))
+        && std::io::stdin().is_terminal()
 }
 
 /// Without this one, `git switch` to a remote branch fails, since it wants to write `.git/config`.

@@ -12,11 +12,12 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Result, bail};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use nix::unistd::{Pid, getpgrp};
 
 use super::channel::wait_for_input;
 use super::daemon::Daemon;
 use super::init::{Event, Init};
+use super::terminal::Terminal;
 use super::{FAILED, stdio};
 use crate::sys::process::{Signal, continue_on_input};
 
@@ -47,7 +48,7 @@ impl InheritedSignals {
 
 pub struct Front {
     signals: SignalFd,
-    terminal: Option<File>,
+    terminal: Terminal,
     null: File,
     /// Whether the caller's side was told to suspend since the job last continued.
     suspended_from_outside: bool,
@@ -59,7 +60,7 @@ impl Front {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self {
             signals: SignalFd::with_flags(&SigSet::all(), flags)?,
-            terminal: File::open("/dev/tty").ok(),
+            terminal: Terminal::open(),
             null: stdio::open_null()?,
             suspended_from_outside: false,
         })
@@ -68,13 +69,13 @@ impl Front {
     /// Stands in for the command until it and all its descendants are gone.
     pub fn follow(mut self, mut init: Init, daemon: &Daemon) -> Result<ExitStatus> {
         stdio::let_go(&self.null)?;
-        let had_terminal = self.foreground() == Some(getpgrp());
+        let had_terminal = self.has_terminal();
         let status = self.relay_until_exit(&mut init, daemon);
         drop(init);
         // A shell inside cannot name our process group, so it cannot give the terminal back.
         let abandoned = |group| nix::sys::signal::killpg(group, None).is_err();
-        if had_terminal && self.foreground().is_some_and(abandoned) {
-            self.give_terminal(getpgrp());
+        if had_terminal && self.terminal.foreground().is_some_and(abandoned) {
+            self.terminal.give_to(getpgrp());
         }
         status
     }
@@ -106,7 +107,7 @@ impl Front {
                 if [SUSPEND, CONTINUE].contains(&signal) {
                     self.suspended_from_outside = signal == SUSPEND;
                 }
-                init.pass_on(signal)?;
+                init.pass_on(signal, self.has_terminal())?;
             }
         }
         Ok(())
@@ -114,31 +115,19 @@ impl Front {
 
     /// Stops as the command did, until the job is continued or the command moves on by itself.
     fn stop(&mut self, signal: Signal, init: &mut Init) -> Result<()> {
-        let held_terminal = self.foreground();
         // An editor suspends its whole job, but from inside it cannot signal the job's other members.
-        let whole_job =
-            signal == SUSPEND && !self.suspended_from_outside && held_terminal == Some(getpgrp());
+        let whole_job = signal == SUSPEND && !self.suspended_from_outside && self.has_terminal();
         continue_on_input(init.as_fd(), true)?;
         if !init.has_news()? {
             signal.send(if whole_job { Pid::from_raw(0) } else { Pid::this() });
             signal.let_through();
         }
         continue_on_input(init.as_fd(), false)?;
-        if let Some(group) = held_terminal.filter(|_| self.foreground() == Some(getpgrp())) {
-            self.give_terminal(group);
-        }
         self.pass_signals_on(init)
     }
 
-    fn foreground(&self) -> Option<Pid> {
-        tcgetpgrp(self.terminal.as_ref()?).ok()
-    }
-
-    fn give_terminal(&self, group: Pid) {
-        if let Some(terminal) = &self.terminal {
-            // The group or the terminal may be gone, and then nobody needs it.
-            let _ = tcsetpgrp(terminal, group);
-        }
+    pub fn has_terminal(&self) -> bool {
+        self.terminal.foreground() == Some(getpgrp())
     }
 }
 

@@ -21,9 +21,18 @@ use super::channel::{Channel, wait_for_input};
 use super::command::Launch;
 use super::layout::Layout;
 use super::stdio::{self, Streams};
+use super::terminal::Terminal;
 use super::{exit_status, root};
 use crate::sys::fork::fork;
 use crate::sys::process::Signal;
+
+/// A signal that the front received.
+#[derive(Serialize, Deserialize)]
+struct Passed {
+    number: i32,
+    /// The front's process group has the terminal.
+    in_foreground: bool,
+}
 
 /// A change in the command's state.
 #[derive(Serialize, Deserialize)]
@@ -41,7 +50,7 @@ pub enum Event {
 /// The front's handle on init. Dropping it ends every process inside, and waits until they are gone.
 pub struct Init {
     pid: Pid,
-    channel: Channel<i32, Report>,
+    channel: Channel<Passed, Report>,
     continues: u64,
 }
 
@@ -61,9 +70,9 @@ impl Init {
     }
 
     /// Gives the command a signal that the front received, unless it has had it already.
-    pub fn pass_on(&mut self, signal: Signal) -> Result<()> {
+    pub fn pass_on(&mut self, signal: Signal, in_foreground: bool) -> Result<()> {
         self.continues += u64::from(signal.0 == libc::SIGCONT);
-        Ok(self.channel.send(&signal.0, None)?)
+        Ok(self.channel.send(&Passed { number: signal.0, in_foreground }, None)?)
     }
 
     pub fn has_news(&self) -> Result<bool> {
@@ -105,7 +114,7 @@ impl Drop for Init {
 }
 
 fn main(
-    front: &Channel<Report, i32>,
+    front: &Channel<Report, Passed>,
     view: OwnedFd,
     layout: &Layout,
     mut streams: Streams,
@@ -125,12 +134,22 @@ fn main(
     let command = fork(&[], || launch.exec()).context("cannot start the command")?;
     stdio::let_go(&null)?;
 
+    let terminal = Terminal::open();
+    // A group inside that had the terminal when the command stopped. The shell knows only the job's.
+    let mut held_terminal = None;
     let mut continues = 0;
     loop {
         let [front_spoke, child_changed] = wait_for_input([front.as_fd(), children.as_fd()])?;
         if front_spoke {
-            let Some((number, _)) = front.receive()? else { return Ok(()) };
-            continues += u64::from(number == libc::SIGCONT);
+            let Some((Passed { number, in_foreground }, _)) = front.receive()? else {
+                return Ok(());
+            };
+            if number == libc::SIGCONT {
+                continues += 1;
+                if let Some(group) = held_terminal.take_if(|_| in_foreground) {
+                    terminal.give_to(group);
+                }
+            }
             deliver(Signal(number), command);
         }
         if child_changed {
@@ -138,6 +157,9 @@ fn main(
             let changes = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
             while let Ok(Some((pid, status))) = wait(changes) {
                 if pid.as_raw_pid() == command.as_raw() {
+                    if status.stopped() {
+                        held_terminal = terminal.foreground().or(held_terminal);
+                    }
                     if let Some(input) = &input {
                         input.hand_back_offset();
                     }

@@ -24,6 +24,7 @@ mod scratch;
 mod seccomp;
 mod stdio;
 mod summary;
+mod terminal;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -73,10 +74,10 @@ pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
     let signals = front::InheritedSignals::take_over()?;
     let mut streams = stdio::Streams::inspect()?;
     let layout = layout::Layout::plan(&policy, &options.sockets)?;
-    let launch = command::Launch::new(&policy, options, signals)?;
+    let front = front::Front::new()?;
+    let launch = command::Launch::new(&policy, options, signals, front.has_terminal())?;
     let daemon = daemon::Daemon::start(policy, options, streams.take_relays())?;
 
-    let front = front::Front::new()?;
     let view = namespaces::enter(options.network)?;
     daemon.serve(view.device)?;
     let init = init::Init::start(view.mount, &layout, streams, &launch)?;

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::policy::{Axis, BUILT_IN, Kind, Policy, Read, escape};
+use crate::policy::{Axis, BUILT_IN, Kind, Policy, Read, Storage, escape};
 use crate::session::{Refused, Session};
 use crate::view::Op;
 
@@ -13,7 +13,7 @@ const MAX_NAMED: usize = 3;
 /// Secrets that ordinary tools look for at every start.
 const ROUTINE_SECRETS: [&str; 5] = ["history", ".npmrc", ".netrc", ".yarnrc.yml", ".pki"];
 /// Places that libraries try, and do without.
-const ROUTINE_PLACES: [&str; 5] = ["/run", "/var/run", "/var/tmp", "/var/cache", "/var/db"];
+const ROUTINE_PLACES: [&str; 3] = ["/var/tmp", "/var/cache", "/var/db"];
 
 /// How likely the user is to want to hear of a refusal, from most to least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,8 @@ pub fn lines(session: &Session, failed: bool) -> Vec<String> {
         lines.push(format!("hidden, though perhaps only probed: {}", paths(probes)));
     }
     lines.extend(policy.withheld_notice());
-    let repositories = session.new_repositories();
+    let mut repositories = session.new_repositories();
+    repositories.retain(|path| policy.cursor(path).storage() != Storage::Scratch);
     if !repositories.is_empty() {
         lines.push(format!(
             "new git repositories, whose hooks and config git would obey outside: {}",
@@ -73,6 +74,8 @@ fn weigh(policy: &Policy, refused: &Refused) -> Weight {
         refused.rule.as_ref().is_some_and(|rule| rule.group.as_deref() == Some("secrets"));
     if refused.op == Op::Access && refused.axis == Axis::Write
         || path.iter().any(|it| it == "__pycache__")
+        // pnpm, looking for somewhere to link from.
+        || name.starts_with(b"_tmp_")
     {
         Weight::Probe
     } else if path.starts_with(policy.workspace()) {

@@ -41,6 +41,8 @@ pub(super) struct Git {
     pub files: Vec<PathBuf>,
     /// The workspace's git directory, if it lies outside and points back.
     pub granted: Option<PathBuf>,
+    /// The `.git` files of the linked worktrees, where they point back.
+    pub worktree_files: Vec<PathBuf>,
     /// The first path found to be both denied and tracked.
     pub first_withheld: OnceLock<PathBuf>,
     /// Each working tree with its index. A submodule follows its parent.
@@ -108,7 +110,11 @@ impl Git {
         }
         for (name, _) in host.list(&common.join("worktrees")) {
             let worktree = common.join("worktrees").join(name);
-            self.files.extend(pointer(host, &worktree.join("gitdir"), b""));
+            let file = pointer(host, &worktree.join("gitdir"), b"");
+            let points_back =
+                |file: &PathBuf| pointer(host, file, b"gitdir: ").as_ref() == Some(&worktree);
+            self.worktree_files.extend(file.clone().filter(points_back));
+            self.files.extend(file);
             self.files.push(worktree.join("gitdir"));
             self.directories.push(worktree);
         }

@@ -7,7 +7,7 @@ fn by_default_only_the_workspace_is_there_at_its_real_path() {
     let fx = Fixture::new();
     fx.home.write("diary", "").write(".ssh/id", "");
     fx.workspace.write(".env", "").write("a", "1");
-    let seen = fx.run(&[], "pwd; ls -A . ~; echo 2 >>a; ! touch ~/new /usr/new").ok();
+    let seen = fx.run(&[], "pwd; ls -AI .local . ~; echo 2 >>a; ! touch ~/new /usr/new").ok();
     let (workspace, home) = (fx.workspace.text(""), fx.home.text(""));
     assert_eq!(seen, format!("{workspace}\n.:\na\n\n{home}:\nproject\n"));
     assert_eq!(fx.workspace.read("a"), "12\n");
@@ -76,7 +76,7 @@ fn a_glob_in_home_allows_an_atomic_save_and_shows_nothing_else() {
     let fx = Fixture::new();
     fx.home.write(".tool.json", "old").write(".other", "");
     let script = "cd; mkdir .tool.json.lock; echo new >.tool.json.7; mv .tool.json.7 .tool.json
-        rmdir .tool.json.lock; ls -A";
+        rmdir .tool.json.lock; ls -AI .local";
     assert_eq!(fx.run(&["--allow", "~/.tool.json*"], script).ok(), ".tool.json\nproject\n");
     assert_eq!(fx.home.read(".tool.json"), "new\n");
 }

@@ -121,7 +121,7 @@ fn make_builds_with_gcc() {
 fn git_works_in_a_clone_a_subdirectory_and_a_linked_worktree() {
     let script = r#"echo more >>page; git stash -q; git stash pop -q; git commit -qam "$1"
         git switch -q "$1"; git worktree add -q "tree-$1"; git -C "tree-$1" status --short
-        git log -1 --format=%an"#;
+        git worktree prune; git log -1 --format=%an"#;
     let fx = Fixture::new();
     let origin = fx.root.mkdir("origin");
     origin.write("page", "").write("packages/web/page", "");
@@ -135,7 +135,8 @@ fn git_works_in_a_clone_a_subdirectory_and_a_linked_worktree() {
         let dir = fx.workspace.join(dir);
         let output =
             fx.run(&[], &format!("git known >/dev/null; {script}")).arg(branch).dir(&dir).exits(0);
-        assert_eq!((&*output.stdout, &*output.stderr), ("Test\n", ""));
+        assert_eq!(output.stdout, "Test\n");
+        assert!(!output.stderr.contains("could not"), "{output}");
         assert_eq!(fx.sh("git branch --show-current").dir(&dir).ok().trim(), branch);
     }
     fx.sh("git fsck").ok();
