@@ -41,6 +41,8 @@ enum Command {
     Filter(filter::Args),
     Init(init::Args),
     Trust(trust::Args),
+    #[command(name = crate::fuse::companion::COMMAND, hide = true)]
+    Companion,
     Clean(clean::Args),
 }
 
@@ -55,6 +57,7 @@ impl Command {
             Self::Filter(args) => args.run()?,
             Self::Init(args) => args.run()?,
             Self::Trust(args) => args.run()?,
+            Self::Companion => crate::fuse::companion::main()?,
             Self::Clean(args) => args.run()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -145,6 +145,9 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyAttr,
     ) {
+        if super::companion::is_announcement(&changes) {
+            return self.getattr(request, ino, fh, reply);
+        }
         let changes = convert::changes(changes);
         reply_attr(
             reply,

@@ -2,34 +2,47 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 
 use fuser::{INodeNo, Notifier};
 
+use super::companion::{Companion, Job};
 use crate::view::{KernelCache, NodeId};
 
-pub struct Cache(pub Notifier);
+pub struct Cache {
+    pub notifier: Notifier,
+    pub companion: Option<Companion>,
+}
 
 impl KernelCache for Cache {
     fn expire_name(&self, parent: NodeId, name: &OsStr) {
         // Dropping a name outright detaches mounts below it, so it is only for kernels before 6.2.
-        checked(match self.0.expire_entry(INodeNo(parent.0), name) {
+        checked(match self.notifier.expire_entry(INodeNo(parent.0), name) {
             Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
-                self.0.inval_entry(INodeNo(parent.0), name)
+                self.notifier.inval_entry(INodeNo(parent.0), name)
             }
             other => other,
         });
     }
 
     fn drop_attributes(&self, node: NodeId) {
-        checked(self.0.inval_inode(INodeNo(node.0), -1, 0));
+        checked(self.notifier.inval_inode(INodeNo(node.0), -1, 0));
     }
 
     fn drop_content(&self, node: NodeId) {
-        checked(self.0.inval_inode(INodeNo(node.0), 0, 0));
+        checked(self.notifier.inval_inode(INodeNo(node.0), 0, 0));
     }
 
     fn preload(&self, node: NodeId, content: &[u8]) -> bool {
-        self.0.store(INodeNo(node.0), 0, content).is_ok()
+        self.notifier.store(INodeNo(node.0), 0, content).is_ok()
+    }
+
+    fn warm(&self, directory: &Path) {
+        self.companion.iter().for_each(|companion| companion.send(Job::Warm, directory));
+    }
+
+    fn announce(&self, path: &Path) {
+        self.companion.iter().for_each(|companion| companion.send(Job::Announce, path));
     }
 }
 

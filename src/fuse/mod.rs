@@ -2,6 +2,7 @@
 
 mod adapter;
 mod cache;
+pub mod companion;
 mod convert;
 mod mountpoint;
 mod server;

@@ -1,21 +1,26 @@
 //! The threads that serve one mount.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL, SessionUnmounter};
 
 use super::adapter::Adapter;
 use super::cache::Cache;
+use super::companion::{Companion, Entrance};
 use super::mountpoint::{NAME, check_device};
 use crate::view::{Callers, View};
 
 /// Enough for requests that wait for the disk not to hold up the rest.
 const FEWEST_WORKERS: usize = 4;
 const MOST_WORKERS: usize = 16;
+
+/// A command that ends this soon is not worth starting another process for.
+const SHORT_SESSION: Duration = Duration::from_millis(5);
 
 pub struct Server {
     view: Arc<View>,
@@ -34,28 +39,44 @@ impl Server {
         check_device()?;
         let session = Session::new(Adapter::new(view.clone()), at, &config(&view))?;
         view.mounted_at(at)?;
-        Server::start(view, session, ended)
+        let companion = Companion::start(
+            session.as_fd().try_clone_to_owned()?,
+            Entrance::Path(at.into()),
+            Duration::ZERO,
+        )?;
+        Server::start(view, session, Some(companion), ended)
     }
 
-    /// Serves a device that somebody else has mounted.
+    /// Serves a device that somebody else has mounted. Giving the mount's `root` allows for a
+    /// companion, but keeps the mount alive until the process exits.
     pub fn attach(
         view: Arc<View>,
         device: OwnedFd,
+        root: Option<OwnedFd>,
         ended: impl FnOnce() + Send + 'static,
     ) -> io::Result<Server> {
         // The kernel has already let only the right users through.
         let session =
             Session::from_fd(Adapter::new(view.clone()), device, SessionACL::All, config(&view))?;
-        Server::start(view, session, ended)
+        let start = |root| {
+            Companion::start(
+                session.as_fd().try_clone_to_owned()?,
+                Entrance::Held(root),
+                SHORT_SESSION,
+            )
+        };
+        let companion = root.map(start).transpose()?;
+        Server::start(view, session, companion, ended)
     }
 
     fn start(
         view: Arc<View>,
         mut session: Session<Adapter>,
+        companion: Option<Companion>,
         ended: impl FnOnce() + Send + 'static,
     ) -> io::Result<Server> {
         abort_on_panic();
-        view.connect(Arc::new(Cache(session.notifier())));
+        view.connect(Arc::new(Cache { notifier: session.notifier(), companion }));
         let unmounter = session.unmount_callable();
         let followed = view.clone();
         let follower = thread::Builder::new().name("follow-host".into()).spawn(move || {

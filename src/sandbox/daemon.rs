@@ -19,7 +19,7 @@ use crate::view::Callers;
 
 #[derive(Serialize, Deserialize)]
 enum Request {
-    /// Comes with the mounted FUSE device.
+    /// Comes twice: with the mounted FUSE device, and with its mount.
     Serve,
     /// Every process inside is gone.
     Finish { failed: bool },
@@ -45,8 +45,9 @@ impl Daemon {
         Ok(Self(channel))
     }
 
-    pub fn serve(&self, device: OwnedFd) -> Result<()> {
-        Ok(self.0.send(&Request::Serve, Some(device.as_fd()))?)
+    pub fn serve(&self, device: OwnedFd, mount: BorrowedFd) -> Result<()> {
+        self.0.send(&Request::Serve, Some(device.as_fd()))?;
+        Ok(self.0.send(&Request::Serve, Some(mount))?)
     }
 
     /// Waits until the command's output is stored, but not for the daemon's exit, which the kernel
@@ -85,7 +86,8 @@ fn main(
         session::Options { root: "/".into(), callers: Callers::Sandboxed, fixed: options.fixed };
     let session = Session::new(policy, served).context("cannot start the session")?;
     let Some((Request::Serve, Some(device))) = front.receive()? else { return Ok(()) };
-    let server = session.serve(device).context("cannot serve the view")?;
+    let Some((Request::Serve, mount)) = front.receive()? else { return Ok(()) };
+    let server = session.serve(device, mount).context("cannot serve the view")?;
     let outputs: Vec<_> = relays.into_iter().filter_map(Relay::start).collect();
 
     let request = front.receive()?;

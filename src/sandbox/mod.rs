@@ -28,6 +28,7 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
@@ -79,7 +80,7 @@ pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
     let daemon = daemon::Daemon::start(policy, options, streams.take_relays())?;
 
     let view = namespaces::enter(options.network)?;
-    daemon.serve(view.device)?;
+    daemon.serve(view.device, view.mount.as_fd())?;
     let init = init::Init::start(view.mount, &layout, streams, &launch)?;
     let status = front.follow(init, &daemon)?;
     daemon.finish(status)

@@ -53,7 +53,7 @@ impl Session {
     }
 
     /// Serves the view on a device that is mounted already.
-    pub fn serve(&self, device: OwnedFd) -> io::Result<Server> {
-        Server::attach(self.view.clone(), device, || {})
+    pub fn serve(&self, device: OwnedFd, root: Option<OwnedFd>) -> io::Result<Server> {
+        Server::attach(self.view.clone(), device, root, || {})
     }
 }

@@ -14,12 +14,15 @@ use super::store::{Directory, Held, Side, Store};
 use super::{Op, Refusal, View};
 use crate::policy::{Axis, Cursor, Kind, Object, Policy, Read, Rule, Storage, Verdict, Write};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Caller {
     pub pid: u32,
     pub uid: u32,
     pub gid: u32,
 }
+
+/// The daemon's own look at a path, whose refusal is no news.
+pub(super) const DAEMON: Caller = Caller { pid: u32::MAX, uid: u32::MAX, gid: u32::MAX };
 
 pub struct Call<'v> {
     pub(super) view: &'v View,
@@ -133,7 +136,9 @@ impl<'v> Call<'v> {
             Axis::Write => (verdict.write == Write::Ask, verdict.write_rule),
         };
         let withheld = verdict.read == Read::Withheld;
-        self.view.witness.refused(Refusal { ask, withheld, ..self.refusal(path, axis, rule) });
+        if self.caller != DAEMON {
+            self.view.witness.refused(Refusal { ask, withheld, ..self.refusal(path, axis, rule) });
+        }
         Errno::ACCESS
     }
 

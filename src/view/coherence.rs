@@ -7,6 +7,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock};
@@ -15,17 +16,23 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::fs::FileType;
 
+use super::call::DAEMON;
 use super::lookup::SHORT;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
 use super::open::{NO_CONTENT, UNKNOWN_CONTENT};
-use super::{Caller, Op, View};
+use super::{Op, View};
+use crate::policy::Read;
 use crate::sys::fanotify::Event;
 
 /// Gathers events into batches, and keeps the daemon's own from waking it one by one.
 const PAUSE: Duration = Duration::from_millis(4);
 
-/// The kernel's caches of one mount.
+/// Of each batch, so that a build on the host does not keep the view busy.
+const MOST_ANNOUNCED: usize = 64;
+
+/// The kernel's caches of one mount. Paths are relative to its root.
 pub trait KernelCache: Send + Sync {
     /// Has a name looked up again at its next use.
     fn expire_name(&self, parent: NodeId, name: &OsStr);
@@ -35,6 +42,10 @@ pub trait KernelCache: Send + Sync {
     fn drop_content(&self, node: NodeId);
     /// Fills a file's pages. Says whether it did.
     fn preload(&self, node: NodeId, content: &[u8]) -> bool;
+    /// Suggests caching the entries of a directory and of those after it. Never waits.
+    fn warm(&self, directory: &Path);
+    /// Suggests telling the watchers of a path that it changed. Never waits.
+    fn announce(&self, path: &Path);
 }
 
 /// What the kernel must ask for again.
@@ -135,6 +146,7 @@ impl View {
             let due = coherence.pending.lock().take_if(|(due, _)| *due <= Instant::now());
             if let Some((_, stale)) = due {
                 self.send(&stale);
+                self.announce(&stale.objects);
             }
             if let Some(group) = group {
                 let (mut stale, mut arrivals) = (Stale::default(), HashMap::default());
@@ -187,7 +199,7 @@ impl View {
     /// A new name may be a known object: a moved directory that somebody is working in, or a
     /// further link to a file.
     fn recognise(&self, parent: NodeId, names: &[Box<OsStr>]) {
-        self.call(Caller { pid: 0, uid: 0, gid: 0 }, Op::Stat, |call| {
+        self.call(DAEMON, Op::Stat, |call| {
             let Ok(folder) = call.folder(parent) else { return };
             for slot in names.iter().map(|name| folder.slot(name)) {
                 let Ok(Some(found)) = folder.directory.find(slot.name, slot.storage) else {
@@ -208,6 +220,22 @@ impl View {
                 }
             }
         });
+    }
+
+    /// Watchers in the view hear of a changed entry, or of its directory if it is gone.
+    fn announce(&self, changed: &HashSet<Name>) {
+        let Some(kernel) = self.coherence.kernel() else { return };
+        for name in changed.iter().take(MOST_ANNOUNCED) {
+            self.call(DAEMON, Op::Stat, |call| {
+                let folder = call.folder(name.parent).ok()?;
+                let slot = folder.slot(&name.name);
+                let found = folder.directory.find(slot.name, slot.storage).ok()?;
+                let format = found.map_or(FileType::RegularFile, |found| found.stat.format);
+                let path = if found.is_some() { &slot.path } else { &folder.directory.path };
+                let readable = self.judge(&slot.cursor, &slot.path, format).read == Read::Allow;
+                readable.then(|| kernel.announce(self.store.disk.relative(path)))
+            });
+        }
     }
 
     /// Returns once the kernel has let go. Never call it on a worker or under a lock.

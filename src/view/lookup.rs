@@ -55,6 +55,9 @@ impl<'v> Call<'v> {
             self.refuse(&slot.path, Axis::Read, &verdict);
             return Err(Errno::NOENT);
         }
+        if self.view.nodes.lock().child(parent, name).is_none() {
+            self.view.looked_up_cold(&folder);
+        }
         let mut entry = self.admit(&folder, &slot, found);
         if let Some(file) = pin.filter(|_| !found.stat.is_directory()) {
             // The pin must not outlive this system call, so any later one has to look again.

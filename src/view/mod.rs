@@ -20,6 +20,7 @@ mod revoke;
 mod scratch;
 mod stat;
 mod store;
+mod warming;
 mod watches;
 mod witness;
 mod xattr;
@@ -67,6 +68,7 @@ pub struct View {
     listings: listing::Listings,
     retries: retry::Retries,
     watches: watches::Watches,
+    warming: warming::Warming,
     coherence: coherence::Coherence,
     witness: Arc<dyn Witness>,
     callers: Callers,
@@ -94,6 +96,7 @@ impl View {
             listings: listing::Listings::default(),
             retries: retry::Retries::default(),
             watches: watches::Watches::default(),
+            warming: warming::Warming::default(),
             coherence: coherence::Coherence::new()?,
             witness,
             callers,

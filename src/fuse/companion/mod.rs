@@ -1,0 +1,169 @@
+//! A second process, for what the daemon must not or cannot do itself.
+//!
+//! Some things are only had by using the mount like any program: filling the kernel's name cache,
+//! and raising inotify events. A daemon that waited on its own mount could never be killed. And
+//! once the daemon is killed, somebody has to empty the caches that would go on answering.
+
+mod aftermath;
+mod walk;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use nix::sys::signal::{SigSet, Signal};
+use rustix::fs::{
+    self, AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, Timespec, Timestamps,
+};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+/// The hidden subcommand that runs [`main`].
+pub const COMMAND: &str = "companion";
+const ROOT_VARIABLE: &str = "AXISFS_COMPANION_ROOT";
+const DEVICE_VARIABLE: &str = "AXISFS_COMPANION_DEVICE";
+const DAEMON_GONE: Signal = Signal::SIGUSR1;
+
+/// Setting only this modification time changes nothing, but the kernel reports a modification.
+const ANNOUNCEMENT: Duration = Duration::new(0x7861_7869, 737_846_973);
+
+pub fn is_announcement(changes: &fuser::SetAttr) -> bool {
+    let time = fuser::TimeOrNow::SpecificTime(SystemTime::UNIX_EPOCH + ANNOUNCEMENT);
+    changes.mtime == Some(time) && changes.atime.is_none() && changes.size.is_none()
+}
+
+/// How the companion finds the mount.
+pub enum Entrance {
+    /// Opened for each job, so that an idle mount is not busy.
+    Path(PathBuf),
+    /// The root of a mount in another namespace.
+    Held(OwnedFd),
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Job {
+    /// List this directory and those after it.
+    Warm,
+    /// Tell the watchers of this entry that it changed.
+    Announce,
+}
+
+/// The daemon's end. Jobs are hints: one that does not fit in the queue is dropped.
+pub struct Companion(OwnedFd);
+
+impl Companion {
+    /// The process starts after `delay`, which a short session does not outlive.
+    pub fn start(device: OwnedFd, entrance: Entrance, delay: Duration) -> io::Result<Companion> {
+        let (near, far) = rustix::net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        // The kernel signals the child when this thread ends, even if another thread is stuck.
+        std::thread::Builder::new().name("companion".into()).spawn(move || {
+            std::thread::sleep(delay);
+            if let Err(error) = spawn(far, device, entrance).and_then(|mut child| child.wait()) {
+                tracing::warn!(%error, "no companion process");
+            }
+        })?;
+        Ok(Companion(near))
+    }
+
+    /// `path` is relative to the view's root.
+    pub fn send(&self, job: Job, path: &Path) {
+        let message = [&[job as u8], path.as_os_str().as_bytes()].concat();
+        let _ = rustix::net::send(&self.0, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+    }
+}
+
+fn spawn(jobs: OwnedFd, device: OwnedFd, entrance: Entrance) -> io::Result<std::process::Child> {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("axisfs").arg(COMMAND).env_clear().process_group(0);
+    command.stdin(jobs).stdout(device).stderr(Stdio::null());
+    match &entrance {
+        Entrance::Path(path) => {
+            command.env(ROOT_VARIABLE, path).env(DEVICE_VARIABLE, device_at(CWD, path)?.to_string())
+        }
+        Entrance::Held(root) => command
+            .current_dir(format!("/proc/self/fd/{}", root.as_raw_fd()))
+            .env(ROOT_VARIABLE, ".")
+            .env(DEVICE_VARIABLE, device_at(root, Path::new(""))?.to_string()),
+    };
+    command.spawn()
+}
+
+fn device_at(directory: impl AsFd, path: &Path) -> rustix::io::Result<u64> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    let stat = fs::statx(directory, path, flags, StatxFlags::empty())?;
+    Ok(fs::makedev(stat.stx_dev_major, stat.stx_dev_minor))
+}
+
+/// The mount, as the companion sees it.
+struct Mount {
+    root: PathBuf,
+    device: u64,
+}
+
+impl Mount {
+    /// Opens nothing that is not the view's, whatever has been mounted or linked in the way.
+    fn open(&self, relative: &Path, flags: OFlags) -> Option<OwnedFd> {
+        let (path, flags) = (self.root.join(relative), flags | OFlags::NOFOLLOW);
+        let file = fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+        (device_at(&file, Path::new("")) == Ok(self.device)).then_some(file)
+    }
+
+    fn announce(&self, relative: &Path) {
+        let times = Timestamps {
+            last_access: Timespec { tv_sec: 0, tv_nsec: fs::UTIME_OMIT },
+            last_modification: Timespec {
+                tv_sec: ANNOUNCEMENT.as_secs() as _,
+                tv_nsec: ANNOUNCEMENT.subsec_nanos().into(),
+            },
+        };
+        if let Some(file) = self.open(relative, OFlags::PATH) {
+            let _ = fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH);
+        }
+    }
+}
+
+/// The companion itself. Standard input brings jobs, and standard output is the FUSE device.
+pub fn main() -> io::Result<()> {
+    let device = std::env::var(DEVICE_VARIABLE).ok().and_then(|number| number.parse().ok());
+    let Some((root, device)) = std::env::var_os(ROOT_VARIABLE).zip(device) else {
+        return Err(io::Error::other("only the daemon starts its companion"));
+    };
+    nix::sys::prctl::set_name(c"axisfs-helper")?;
+    let gone = SigSet::from(DAEMON_GONE);
+    gone.thread_block()?;
+    nix::sys::prctl::set_pdeathsig(DAEMON_GONE)?;
+    std::thread::spawn(move || {
+        work(&Mount { root: root.into(), device });
+        nix::sys::signal::kill(nix::unistd::Pid::this(), DAEMON_GONE)
+    });
+    gone.wait()?;
+    aftermath::close_down(rustix::stdio::stdout(), rustix::stdio::stdin())
+}
+
+/// Until the daemon's end of the queue is closed.
+fn work(mount: &Mount) {
+    let mut walk = walk::Walk::default();
+    let mut buffer = [0; libc::PATH_MAX as usize];
+    loop {
+        let flags = if walk.has_work() { RecvFlags::DONTWAIT } else { RecvFlags::empty() };
+        match rustix::net::recv(rustix::stdio::stdin(), &mut buffer, flags | RecvFlags::TRUNC) {
+            Ok((length @ 1.., whole)) if length == whole => {
+                let path = Path::new(OsStr::from_bytes(&buffer[1..length]));
+                if buffer[0] == Job::Warm as u8 { walk.aim(path) } else { mount.announce(path) }
+            }
+            Ok((1.., _)) | Err(rustix::io::Errno::INTR) => {}
+            Err(rustix::io::Errno::AGAIN) => walk.step(mount),
+            Ok(_) | Err(_) => return,
+        }
+    }
+}
