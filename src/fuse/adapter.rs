@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use rustix::io::Result;
 use super::convert::{self, GENERATION, errno, reply_attr, reply_empty, reply_entry, reply_xattr};
 use super::waiting::Waiting;
 use crate::view::{
-    At, Call, Callers, Entry, HandleId, Listed, Lookup, NodeId, Op, Opening, Shape, View,
+    At, Backing, Call, Callers, Entry, HandleId, Listed, Lookup, NodeId, Op, Opened, Opening,
+    Shape, View,
 };
 
 const LARGEST_WRITE: u32 = 1 << 20;
@@ -51,18 +53,36 @@ impl Adapter {
         reply_entry(reply, self.call(request, op, |call| call.make(node(at.0), at.1, shape)));
     }
 
-    fn finish_open(&self, opening: Opening) -> (FileHandle, fuser::FopenFlags) {
+    fn finish_open(
+        &self,
+        opening: Opening,
+        lend: impl FnOnce(BorrowedFd) -> Option<Backing>,
+    ) -> Opened {
         // Older kernels can neither map such a file nor keep its pages in step with its writes.
-        let may_bypass = self.offered.contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
-        let opened = self.view.finish_open(opening, may_bypass);
-        (FileHandle(opened.handle.0), convert::opened_flags(opened.caching))
+        let has_direct = self.offered.contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
+        self.view.finish_open(opening, has_direct, lend)
+    }
+
+    fn reply_opened(&self, reply: ReplyOpen, opening: Result<Opening>) {
+        let lend = |file: BorrowedFd| Some(Arc::new(reply.open_backing(file).ok()?) as Backing);
+        match opening.map(|opening| self.finish_open(opening, lend)) {
+            Ok(opened) => {
+                let (handle, flags) = (FileHandle(opened.handle.0), convert::opened_flags(&opened));
+                match convert::backing(&opened) {
+                    Some(backing) => reply.opened_passthrough(handle, flags, backing),
+                    None => reply.opened(handle, flags),
+                }
+            }
+            Err(error) => reply.error(errno(error)),
+        }
     }
 
     fn reply_created(&self, reply: ReplyCreate, created: Result<(Entry, Opening)>) {
         match created {
             Ok((entry, opening)) => {
-                let ((handle, flags), attr) =
-                    (self.finish_open(opening), convert::entry_attr(&entry));
+                let (opened, attr) =
+                    (self.finish_open(opening, |_| None), convert::entry_attr(&entry));
+                let (handle, flags) = (FileHandle(opened.handle.0), convert::opened_flags(&opened));
                 let lifetime = &entry.attributes.lifetime;
                 reply.created_with_ttls(
                     lifetime,
@@ -102,6 +122,9 @@ impl Filesystem for Adapter {
             | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
             | InitFlags::FUSE_NO_EXPORT_SUPPORT;
         wanted.set(InitFlags::FUSE_POSIX_ACL, self.view.callers() == Callers::Anyone);
+        if self.view.is_fixed() && config.set_max_stack_depth(1).is_ok() {
+            wanted |= InitFlags::FUSE_PASSTHROUGH;
+        }
         let refused = |flags| io::Error::other(format!("the kernel refused {flags:?}"));
         config.add_capabilities(wanted & self.offered).map_err(refused)?;
         let _ = config.set_max_write(LARGEST_WRITE);
@@ -255,13 +278,7 @@ impl Filesystem for Adapter {
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let flags = convert::open_flags(flags);
-        match self.call(request, Op::Open, |call| call.open(node(ino), flags)) {
-            Ok(opening) => {
-                let (handle, flags) = self.finish_open(opening);
-                reply.opened(handle, flags);
-            }
-            Err(error) => reply.error(errno(error)),
-        }
+        self.reply_opened(reply, self.call(request, Op::Open, |call| call.open(node(ino), flags)));
     }
 
     fn create(

@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::time::{Duration, SystemTime};
 
 use fuser::{
-    FileAttr, FileType as Kind, FopenFlags, Generation, INodeNo, ReplyAttr, ReplyEmpty, ReplyEntry,
-    ReplyXattr, Request, SetAttr, TimeOrNow,
+    BackingId, FileAttr, FileType as Kind, FopenFlags, Generation, INodeNo, ReplyAttr, ReplyEmpty,
+    ReplyEntry, ReplyXattr, Request, SetAttr, TimeOrNow,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use crate::view::{Attributes, Caching, Caller, Changes, Entry, Permissions, Stat, Time};
+use crate::view::{Attributes, Caller, Changes, Entry, Opened, Permissions, Route, Stat, Time};
 
 /// A node id is reused only once the kernel has forgotten it.
 pub const GENERATION: Generation = Generation(0);
@@ -67,13 +67,19 @@ pub fn changes(changes: SetAttr) -> Changes {
 }
 
 /// Nothing is buffered in the daemon, so closing a descriptor needs no request.
-pub fn opened_flags(caching: Caching) -> FopenFlags {
-    FopenFlags::FOPEN_NOFLUSH
-        | match caching {
-            Caching::Keep => FopenFlags::FOPEN_KEEP_CACHE,
-            Caching::Discard => FopenFlags::empty(),
-            Caching::Bypass => FopenFlags::FOPEN_DIRECT_IO,
-        }
+pub fn opened_flags(opened: &Opened) -> FopenFlags {
+    let mut flags = FopenFlags::FOPEN_NOFLUSH;
+    flags.set(FopenFlags::FOPEN_KEEP_CACHE, opened.keep_pages);
+    let direct = matches!(opened.route, Route::Direct | Route::Passthrough { writes: true, .. });
+    flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
+    flags
+}
+
+pub fn backing(opened: &Opened) -> Option<&BackingId> {
+    match &opened.route {
+        Route::Passthrough { backing, .. } => backing.downcast_ref(),
+        _ => None,
+    }
 }
 
 /// In an entry, fuser sends `ino` as the node id too.

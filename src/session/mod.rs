@@ -30,7 +30,13 @@ impl Session {
     /// Starts no thread.
     pub fn new(policy: Policy, options: Options) -> io::Result<Arc<Session>> {
         let record = Arc::new(record::Record::default());
-        let view = View::new(&options.root, Arc::new(policy), options.callers, record.clone())?;
+        let view = View::new(
+            &options.root,
+            Arc::new(policy),
+            options.callers,
+            options.fixed,
+            record.clone(),
+        )?;
         Ok(Arc::new(Session { view: Arc::new(view), record }))
     }
 

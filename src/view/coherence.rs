@@ -21,7 +21,7 @@ use rustix::fs::FileType;
 use super::call::DAEMON;
 use super::lookup::SHORT;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
-use super::open::{NO_CONTENT, UNKNOWN_CONTENT};
+use super::pages::{NO_CONTENT, UNKNOWN_CONTENT};
 use super::{Op, View};
 use crate::policy::Read;
 use crate::sys::fanotify::Event;

@@ -105,7 +105,7 @@ impl<'v> Call<'v> {
         };
         self.wrote(&slot.path, &verdict, held.file.as_fd());
         let entry = self.admit(&folder, &slot, Found { stat: held.stat, side: held.side });
-        let opening = Opening { node: entry.node, held, flags, vouched: verdict.vouched };
+        let opening = Opening::new(entry.node, held, flags, &verdict, slot.storage);
         Ok((entry, opening))
     }
 
@@ -117,14 +117,14 @@ impl<'v> Call<'v> {
     ) -> Result<(Entry, Opening)> {
         let mut folder = self.folder(parent)?;
         let slot = folder.slot(UNNAMED.as_ref());
-        self.may_create(&slot, Kind::Absent)?;
+        let verdict = self.may_create(&slot, Kind::Absent)?;
         let side = folder.directory.make_room(slot.name, slot.storage)?;
         let passed = flags & (PASSED_ON | OFlags::EXCL) | OFlags::TMPFILE;
         let held = self.new_file(&folder, side, ".".as_ref(), passed, permissions)?;
         let node = self.view.nodes.lock().admit_nameless(&held.stat, slot.path);
         // The kernel takes the one link away itself, and refuses an entry that has none.
         let entry = self.entry(node, super::Stat { links: 1, ..held.stat }, false, false);
-        Ok((entry, Opening { node, held, flags, vouched: false }))
+        Ok((entry, Opening::new(node, held, flags, &verdict, slot.storage)))
     }
 
     fn new_file(

@@ -11,7 +11,7 @@ use rustix::io::{Errno, ReadWriteFlags, Result};
 
 use super::handles::HandleId;
 use super::nodes::NodeId;
-use super::{Call, Caller, Op, View};
+use super::{Call, Caller, Op, Route, View};
 use crate::policy::Read;
 use crate::sys::thread::keep_set_id;
 
@@ -102,8 +102,10 @@ impl View {
         handle: HandleId,
         done: impl FnOnce() + Send + 'static,
     ) {
-        let went_around =
-            self.handles.find(node, |other| other.id == handle && !other.cached).is_some();
+        let went_around = self
+            .handles
+            .find(node, |other| other.id == handle && matches!(other.route, Route::Direct))
+            .is_some();
         if went_around && self.handles.find(node, |other| other.access != OFlags::WRONLY).is_some()
         {
             self.coherence.refresh_then(node, done);

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::disk;
 use super::nodes::NodeId;
+use super::pages::Route;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HandleId(pub u64);
@@ -21,8 +22,7 @@ pub struct Handle {
     pub id: HandleId,
     /// `O_RDONLY`, `O_WRONLY` or `O_RDWR`.
     pub access: OFlags,
-    /// Whether its reads and writes go through the kernel's pages.
-    pub cached: bool,
+    pub route: Route,
     file: Mutex<Arc<File>>,
 }
 
@@ -42,10 +42,10 @@ impl Handle {
 }
 
 impl Handles {
-    pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, cached: bool) -> Arc<Handle> {
+    pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, route: Route) -> Arc<Handle> {
         let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
         let handle =
-            Arc::new(Handle { id, access, cached, file: Mutex::new(Arc::new(file.into())) });
+            Arc::new(Handle { id, access, route, file: Mutex::new(Arc::new(file.into())) });
         self.by_node.lock().entry(node).or_default().push(handle.clone());
         handle
     }

@@ -15,6 +15,7 @@ mod lookup;
 mod moves;
 mod nodes;
 mod open;
+mod pages;
 mod retry;
 mod revoke;
 mod scratch;
@@ -41,7 +42,8 @@ pub use handles::HandleId;
 pub use listing::Listed;
 pub use lookup::{Attributes, Entry, Lookup};
 pub use nodes::NodeId;
-pub use open::{Caching, Opening};
+pub use open::Opening;
+pub use pages::{Backing, Opened, Route};
 pub use stat::Stat;
 pub use witness::{Op, Refusal, Witness};
 
@@ -72,6 +74,8 @@ pub struct View {
     coherence: coherence::Coherence,
     witness: Arc<dyn Witness>,
     callers: Callers,
+    /// The policy will never change.
+    fixed: bool,
     /// The daemon's user and group.
     owner: (u32, u32),
     /// How many descriptors may be spent on removed files that could still be in use.
@@ -84,6 +88,7 @@ impl View {
         root: &Path,
         policy: Arc<Policy>,
         callers: Callers,
+        fixed: bool,
         witness: Arc<dyn Witness>,
     ) -> io::Result<View> {
         let disk = disk::Disk::new(root, policy.workspace())?;
@@ -100,6 +105,7 @@ impl View {
             coherence: coherence::Coherence::new()?,
             witness,
             callers,
+            fixed,
             owner: (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
             spare_descriptors: raise_descriptor_limit() / 8,
         })
@@ -111,6 +117,10 @@ impl View {
 
     pub fn callers(&self) -> Callers {
         self.callers
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        self.fixed
     }
 
     /// Keeps the view out of its own mount. Call it before the first request is served.

@@ -9,7 +9,7 @@ mod walk;
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -85,17 +85,15 @@ impl Companion {
 fn spawn(jobs: OwnedFd, device: OwnedFd, entrance: Entrance) -> io::Result<std::process::Child> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("axisfs").arg(COMMAND).env_clear().process_group(0);
-    command.stdin(jobs).stdout(device).stderr(Stdio::null());
-    match &entrance {
-        Entrance::Path(path) => {
-            command.env(ROOT_VARIABLE, path).env(DEVICE_VARIABLE, device_at(CWD, path)?.to_string())
+    let (base, root, number) = match entrance {
+        Entrance::Path(path) => (Stdio::null(), path.clone(), device_at(CWD, &path)?),
+        Entrance::Held(root) => {
+            let number = device_at(&root, Path::new(""))?;
+            (root.into(), ".".into(), number)
         }
-        Entrance::Held(root) => command
-            .current_dir(format!("/proc/self/fd/{}", root.as_raw_fd()))
-            .env(ROOT_VARIABLE, ".")
-            .env(DEVICE_VARIABLE, device_at(root, Path::new(""))?.to_string()),
     };
-    command.spawn()
+    command.env(ROOT_VARIABLE, root).env(DEVICE_VARIABLE, number.to_string());
+    command.stdin(jobs).stdout(device).stderr(base).spawn()
 }
 
 fn device_at(directory: impl AsFd, path: &Path) -> rustix::io::Result<u64> {
@@ -114,7 +112,14 @@ impl Mount {
     /// Opens nothing that is not the view's, whatever has been mounted or linked in the way.
     fn open(&self, relative: &Path, flags: OFlags) -> Option<OwnedFd> {
         let (path, flags) = (self.root.join(relative), flags | OFlags::NOFOLLOW);
-        let file = fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+        let file = fs::openat2(
+            rustix::stdio::stderr(),
+            path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        )
+        .ok()?;
         (device_at(&file, Path::new("")) == Ok(self.device)).then_some(file)
     }
 
@@ -132,7 +137,8 @@ impl Mount {
     }
 }
 
-/// The companion itself. Standard input brings jobs, and standard output is the FUSE device.
+/// The companion itself. Standard input brings jobs, standard output is the FUSE device, and
+/// standard error is the directory that a relative root starts from.
 pub fn main() -> io::Result<()> {
     let device = std::env::var(DEVICE_VARIABLE).ok().and_then(|number| number.parse().ok());
     let Some((root, device)) = std::env::var_os(ROOT_VARIABLE).zip(device) else {
