@@ -83,3 +83,15 @@ fn the_axes_bind_every_caller() {
     as_guest(&fx, &view, "echo x > a.lock").fails();
     assert_eq!(fx.workspace.read("a.lock"), "kept");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn access_control_lists_bind_a_caller() {
+    let fx = Fixture::new();
+    fx.workspace.write("barred", "barred").write("granted", "granted").chmod("granted", 0o600);
+    fx.sh(format!("setfacl -m u:{GUEST}:- barred; setfacl -m u:{GUEST}:r granted")).ok();
+    let view = fx.mount(["--allow-other"]);
+    fx.sh("cat barred granted").dir(&view).ok();
+    as_guest(&fx, &view, "cat barred").fails();
+    assert_eq!(as_guest(&fx, &view, "cat granted").ok(), "granted");
+}

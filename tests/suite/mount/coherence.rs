@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
-use super::{append, open, snapshot};
+use super::{DESCRIBE_TREE, append, open, snapshot};
 use crate::support::*;
 
 /// The promise is 50 ms. This allows for a busy machine, and still fails a long-lived cache entry.
@@ -119,8 +119,7 @@ fn attributes_and_listings_follow_every_kind_of_edit() {
         fx.sh(edit).ok();
         let host = snapshot(&fx, &fx.workspace);
         // A walk that overlaps the news may stumble, so only its result counts.
-        let walk = "find . -printf '%p %y %m %n %s %T@ %C@\\n' | sort";
-        soon(edit, || fx.sh(walk).dir(&view).output().stdout == host);
+        soon(edit, || fx.sh(DESCRIBE_TREE).dir(&view).output().stdout == host);
     }
 }
 

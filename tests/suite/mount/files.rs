@@ -12,6 +12,15 @@ use crate::support::*;
 
 const MIB: u64 = 1 << 20;
 
+/// The script prints the same, and leaves the same tree, as in a plain directory.
+#[track_caller]
+fn assert_ordinary(script: &str) {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    assert_eq!(fx.sh(script).dir(&view).ok(), fx.sh(script).dir(fx.root.mkdir("plain")).ok());
+    assert_eq!(snapshot(&fx, &view), snapshot(&fx, &fx.workspace));
+}
+
 #[test]
 fn a_write_is_in_the_real_file_when_it_returns() {
     let fx = Fixture::new();
@@ -38,10 +47,37 @@ fn a_script_leaves_the_same_tree_and_errors_as_in_a_plain_directory() {
             'ln a hard' 'ln -s x old' "touch $(printf %0256d 0)"; do $wrong 2>&1 || true; done
         touch $(printf %0255d 0); cat a/file
         find . -mindepth 1 -printf '%p %y %m %n %s %U\n' | sort"#;
-    let fx = Fixture::new();
-    let view = fx.mount([]);
-    assert_eq!(fx.sh(script).dir(&view).ok(), fx.sh(script).dir(fx.root.mkdir("plain")).ok());
-    assert_eq!(snapshot(&fx, &view), snapshot(&fx, &fx.workspace));
+    assert_ordinary(script);
+}
+
+#[test]
+fn file_modes_bind_the_owner_as_in_a_plain_directory() {
+    let script = r#"
+        for mode in 000 100 300 400 500; do
+            mkdir -p dir/sub; echo text > dir/file; echo 'echo ran' > tool; ls -lR > /dev/null
+            chmod $mode dir tool
+            for try in 'ls dir' 'cat dir/file' 'touch dir/new' 'rm -f dir/file' 'env -C dir true' \
+                'cat tool' './tool' 'truncate -s 9 tool' 'test -w tool' 'test -r tool'; do
+                $try || echo "$mode: $try failed"
+            done
+            chmod 700 dir tool; rm -r dir tool
+        done"#;
+    assert_ordinary(script);
+}
+
+#[test]
+fn a_default_acl_takes_the_place_of_the_umask() {
+    let script = "mkdir dir; setfacl -d -m u:4242:rw,g::rwx dir; chmod 755 dir; umask 077
+        touch dir/file; mkdir dir/sub; cp -a dir copy; stat -c '%n %a' dir/* copy/*";
+    assert_ordinary(script);
+}
+
+#[test]
+fn unusual_open_flags_work() {
+    let script = "yes | head -c 16384 > source || true
+        dd if=source of=direct bs=4096 oflag=direct,dsync status=none
+        dd if=direct bs=4096 iflag=direct,noatime,nofollow,nonblock status=none | cksum";
+    assert_ordinary(script);
 }
 
 #[test]

@@ -153,3 +153,16 @@ fn a_fixed_mount_enforces_both_axes() {
     assert_errno(fs::write(view.join("file"), ""), Errno::ACCESS);
     assert_errno(fs::read(view.join(".env")), Errno::NOENT);
 }
+
+#[test]
+fn a_live_mount_is_not_taken_for_a_dead_one() {
+    let fx = fixture();
+    let view = fx.mount(["--write", "deny"]);
+    let file = File::open(view.join("file")).unwrap();
+    // Refusing and stacking are both sound, as long as the first mount is still there after.
+    if fx.axisfs(["mount", "."]).arg(view.text("")).output().status.success() {
+        fx.axisfs(["unmount"]).arg(view.text("")).ok();
+    }
+    assert_eq!(std::io::read_to_string(file).unwrap(), "text");
+    assert_errno(fs::write(view.join("file"), ""), Errno::ACCESS);
+}

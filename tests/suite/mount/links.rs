@@ -130,3 +130,23 @@ fn changing_a_symlink_leaves_its_target_alone() {
     assert!(fx.workspace.stat("twin").is_symlink());
     assert_eq!(changed(), before);
 }
+
+#[test]
+fn renaming_a_link_onto_its_twin_keeps_both() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    view.write("a", "text");
+    fs::hard_link(view.join("a"), view.join("b")).unwrap();
+    fs::rename(view.join("a"), view.join("b")).unwrap();
+    assert_eq!([view.read("a"), view.read("b")], ["text"; 2]);
+}
+
+#[test]
+fn a_tracked_denied_symlink_does_not_tell_its_target() {
+    let fx = Fixture::new();
+    fx.workspace.symlink("a.pem", "secret-place");
+    fx.commit_all(&fx.workspace);
+    let view = fx.mount(["--deny-read", "*.pem"]);
+    assert!(view.stat("a.pem").is_symlink());
+    assert_errno(fs::read_link(view.join("a.pem")), Errno::ACCESS);
+}

@@ -6,6 +6,7 @@ mod coherence;
 mod defaults;
 mod files;
 mod git;
+mod handles;
 mod lifecycle;
 mod links;
 mod listing;
@@ -40,7 +41,9 @@ fn exchange(a: impl AsRef<Path>, b: impl AsRef<Path>) -> io::Result<()> {
     rename_with(RenameFlags::EXCHANGE, a, b)
 }
 
-/// A description of a tree that any change alters, since every change moves some ctime.
+/// Describes a tree so that any change shows, since every change moves some ctime.
+const DESCRIBE_TREE: &str = "find . -printf '%p %y %m %n %s %T@ %C@\\n' | sort";
+
 fn snapshot(fx: &Fixture, tree: impl AsRef<Path>) -> String {
-    fx.sh("find . -printf '%p %y %m %n %s %T@ %C@\\n' | sort").dir(tree).ok()
+    fx.sh(DESCRIBE_TREE).dir(tree).ok()
 }

@@ -5,9 +5,9 @@ use std::io::{Read, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, StatVfsMountFlags, XattrFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags, RenameFlags, StatVfsMountFlags, XattrFlags};
 
-use super::append;
+use super::{append, rename_with};
 use crate::support::*;
 
 fn make_null_device(dir: &Dir) -> rustix::io::Result<()> {
@@ -50,7 +50,10 @@ fn no_device_node_can_be_made() {
     let fx = Fixture::new();
     let view = fx.mount([]);
     assert!(make_null_device(&view).is_err());
-    assert_eq!(fx.workspace.list(""), [""; 0]);
+    // This rename would leave a character device at the old name.
+    view.write("file", "");
+    assert!(rename_with(RenameFlags::WHITEOUT, view.join("file"), view.join("moved")).is_err());
+    assert_eq!(fx.workspace.list(""), ["file"]);
     let flags = rustix::fs::statvfs(view.join("")).unwrap().f_flag;
     assert!(flags.contains(StatVfsMountFlags::NODEV | StatVfsMountFlags::NOSUID), "{flags:?}");
 }
