@@ -10,6 +10,8 @@ use super::{Axis, Base, Context, Effect, Error, Statement, trust};
 /// The name of a workspace's own policy file.
 pub const FILE_NAME: &str = "axisfs.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_RULES: usize = 20_000;
+const MAX_GROUPS: usize = 1_000;
 
 /// A group's id where a layer names it.
 #[derive(Clone, Debug)]
@@ -129,7 +131,11 @@ impl Layer {
             layer.groups.insert(id.into_inner(), group);
         }
         let grouped = layer.groups.values().flat_map(|group| &group.statements);
-        for statement in layer.statements.iter().chain(grouped) {
+        let statements = layer.statements.iter().chain(grouped);
+        if layer.groups.len() > MAX_GROUPS || statements.clone().count() > MAX_RULES {
+            return Err(Error::at(file, "a file may have 20,000 rules and 1,000 groups at most"));
+        }
+        for statement in statements {
             for text in statement.except.iter().chain([&statement.pattern]) {
                 statement.parse(text)?;
             }

@@ -207,7 +207,9 @@ impl Globs {
             }
             Clue::None => &mut self.clueless,
         };
-        edges.iter().find(|(known, _)| *known == glob).map(|&(_, id)| id).unwrap_or_else(|| {
+        // Sharing an edge is only an economy, and looking through a crowd for one would be quadratic.
+        let shared = edges.iter().take(64).find(|(known, _)| *known == glob);
+        shared.map(|&(_, id)| id).unwrap_or_else(|| {
             edges.push((glob, fresh));
             fresh
         })

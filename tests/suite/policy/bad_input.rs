@@ -76,6 +76,8 @@ fn patterns_past_the_limits_are_refused() {
     assert_refused(&fx, &["--deny-read", &"a".repeat(4097)], &["4096 bytes"]);
     let wide = format!("{}{}", "{a,b}".repeat(10), "/x".repeat(300));
     assert_refused(&fx, &["--deny-read", &wide], &["250,000 path components"]);
+    fx.workspace.write("axisfs.toml", format!("read.deny = [{}]", "'a',".repeat(20_001)));
+    assert_refused(&fx, &[], &["20,000 rules"]);
 }
 
 #[test]

@@ -38,6 +38,7 @@ fn moving_gains_nothing_and_plants_nothing() {
         ("a/.env", "p/a/.env", Kind::File, false, "allowed"),
         ("a", "node_modules/a", Kind::Directory, true, "look"),
         ("a/.env", "node_modules/a/.env", Kind::File, false, "hidden"),
+        ("a/.env.lock", "node_modules/a/.env.lock", Kind::File, false, "hidden"),
         ("p/a", "p/b", Kind::Directory, true, "look"),
         ("p/a/key", "p/b/key", Kind::File, false, "hidden"),
         ("node_modules/a/x", "x", Kind::File, true, "refused"),
