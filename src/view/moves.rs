@@ -12,7 +12,7 @@ use super::create::keepable;
 use super::disk::{held_path, present};
 use super::nodes::NodeId;
 use super::scratch::{self, End};
-use super::store::{Held, Side};
+use super::store::{Found, Held, Side};
 use super::{Call, Entry};
 use crate::policy::{Axis, Cursor, Kind, Move, Object, Storage};
 
@@ -103,10 +103,10 @@ impl<'v> Call<'v> {
                 return Err(self.refuse_by(path, Axis::Read, secret.read_rule));
             }
         }
-        // A link would let the host's file be changed through scratch, or the reverse.
+        // A link out of scratch would let a cache be changed from the host's side.
         let source = match (subject.cursor.storage(), slot.storage) {
             (Storage::Scratch, Storage::Scratch) => self.hold_to_change(&subject, OFlags::PATH)?,
-            (Storage::Scratch, _) | (_, Storage::Scratch) => return Err(Errno::XDEV),
+            (Storage::Scratch, _) => return Err(Errno::XDEV),
             _ => source,
         };
         let side = folder.directory.make_room(name, slot.storage)?;
@@ -115,6 +115,11 @@ impl<'v> Call<'v> {
             .map_err(|error| self.unless_hidden(error, &folder, &slot))?;
         self.changed(&slot.path);
         let stat = self.view.store.disk.stat(&source.file)?;
+        if slot.storage != subject.cursor.storage() {
+            // The names of one node lie on one side.
+            self.view.coherence.kernel().inspect(|kernel| kernel.drop_attributes(node));
+            return Ok(self.admit(&folder, &slot, Found { stat, side }));
+        }
         let mut nodes = self.view.nodes.lock();
         nodes.attach(node, parent, name);
         nodes.count_lookup(node, &stat);
