@@ -1,7 +1,7 @@
 //! The process that serves the view. It has a session of its own, so it keeps answering while the
 //! job is stopped, and no signal for the job reaches it.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -36,9 +36,15 @@ struct Finished {
 pub struct Daemon(Channel<Request, Finished>);
 
 impl Daemon {
-    pub fn start(policy: Policy, options: &Options, relays: Vec<Relay>) -> Result<Self> {
+    /// `keep` holds the descriptors that the policy may use.
+    pub fn start(
+        policy: Policy,
+        mut keep: Vec<RawFd>,
+        options: &Options,
+        relays: Vec<Relay>,
+    ) -> Result<Self> {
         let (channel, front) = Channel::pair()?;
-        let mut keep: Vec<_> = relays.iter().flat_map(Relay::descriptors).collect();
+        keep.extend(relays.iter().flat_map(Relay::descriptors));
         keep.push(front.as_fd().as_raw_fd());
         fork(&keep, || exit_status(main(&front, policy, options, relays)))
             .context("cannot start the filesystem daemon")?;

@@ -32,9 +32,10 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::policy::Policy;
+use crate::sys::process::own_descriptors;
 
 pub use front::exit_like;
 pub use scratch::delete_layer;
@@ -72,12 +73,13 @@ pub struct Outcome {
 /// Runs the command to its end. The calling process must have one thread, and is afterwards good
 /// only for exiting: it has left the host's namespaces and given up its standard input and output.
 pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
+    let policy_descriptors = own_descriptors().context("cannot read /proc")?;
     let signals = front::InheritedSignals::take_over()?;
     let mut streams = stdio::Streams::inspect()?;
     let layout = layout::Layout::plan(&policy, &options.sockets)?;
     let front = front::Front::new()?;
     let launch = command::Launch::new(&policy, options, signals, front.has_terminal())?;
-    let daemon = daemon::Daemon::start(policy, options, streams.take_relays())?;
+    let daemon = daemon::Daemon::start(policy, policy_descriptors, options, streams.take_relays())?;
 
     let view = namespaces::enter(options.network)?;
     daemon.serve(view.device, view.mount.as_fd())?;

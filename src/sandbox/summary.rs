@@ -1,6 +1,7 @@
 //! The few lines printed at exit: what was refused that matters, and what would allow it.
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use crate::policy::{Axis, BUILT_IN, Kind, Policy, Read, Storage, escape};
@@ -10,10 +11,10 @@ use crate::view::Op;
 const MAX_REFUSALS: usize = 5;
 const MAX_NAMED: usize = 3;
 
-/// Secrets that ordinary tools look for at every start.
-const ROUTINE_SECRETS: [&str; 5] = ["history", ".npmrc", ".netrc", ".yarnrc.yml", ".pki"];
+/// Endings of dot files that ordinary tools try at every start, though secret or to be changed.
+const ROUTINE_NAMES: [&str; 6] = ["history", ".npmrc", ".netrc", ".yarnrc.yml", ".pki", "dconf"];
 /// Places that libraries try, and do without.
-const ROUTINE_PLACES: [&str; 3] = ["/var/tmp", "/var/cache", "/var/db"];
+const ROUTINE_PLACES: [&str; 4] = ["/home", "/var/tmp", "/var/cache", "/var/db"];
 
 /// How likely the user is to want to hear of a refusal, from most to least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,35 +68,32 @@ fn changes(refused: &Refused) -> bool {
 fn weigh(policy: &Policy, refused: &Refused) -> Weight {
     let path = &refused.path;
     let name = path.file_name().unwrap_or_default().as_bytes();
-    let home = policy.context().home();
-    let is_dotted =
-        path.strip_prefix(home).unwrap_or(path).iter().any(|it| it.as_bytes().starts_with(b"."));
-    let is_secret =
-        refused.rule.as_ref().is_some_and(|rule| rule.group.as_deref() == Some("secrets"));
-    if refused.op == Op::Access && refused.axis == Axis::Write
-        || path.iter().any(|it| it == "__pycache__")
-        // pnpm, looking for somewhere to link from.
-        || name.starts_with(b"_tmp_")
-    {
-        Weight::Probe
-    } else if path.starts_with(policy.workspace()) {
-        Weight::Plain
-    } else if ROUTINE_SECRETS.iter().any(|routine| name.ends_with(routine.as_bytes())) && is_dotted
-    {
-        Weight::Probe
-    } else if is_dotted {
-        if changes(refused) || is_secret { Weight::Notable } else { Weight::Probe }
-    } else if !changes(refused) && ROUTINE_PLACES.iter().any(|place| path == Path::new(place)) {
-        Weight::Probe
-    } else {
-        Weight::Plain
+    let only_asked = refused.op == Op::Access && refused.axis == Axis::Write;
+    // Python's bytecode, and pnpm's search for somewhere to link from.
+    if only_asked || path.iter().any(|it| it == "__pycache__") || name.starts_with(b"_tmp_") {
+        return Weight::Probe;
     }
+    if path.starts_with(policy.workspace()) {
+        return Weight::Plain;
+    }
+    let below_home = path.strip_prefix(policy.context().home()).unwrap_or(path);
+    if below_home.iter().any(|it| it.as_bytes().starts_with(b".")) {
+        let is_routine = ROUTINE_NAMES.iter().any(|routine| name.ends_with(routine.as_bytes()));
+        let is_secret = refused.rule.as_ref().and_then(|it| it.group.as_deref()) == Some("secrets");
+        let is_notable = !is_routine && (is_secret || changes(refused));
+        return if is_notable { Weight::Notable } else { Weight::Probe };
+    }
+    let is_routine =
+        path.starts_with("/run") || ROUTINE_PLACES.iter().any(|it| path == Path::new(it));
+    if is_routine && !changes(refused) { Weight::Probe } else { Weight::Plain }
 }
 
 fn explain(policy: &Policy, refused: &Refused) -> String {
     let (path, changes) = (&refused.path, changes(refused));
     let pattern = as_argument(policy, path);
+    let is_socket = path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket());
     let remedy = match &refused.rule {
+        None if is_socket && !changes => format!("allow it with --socket {pattern}"),
         Some(rule) if rule.source == BUILT_IN => {
             let group = rule.group.as_deref().unwrap_or_default();
             let mut flags = format!("--lift {pattern}");

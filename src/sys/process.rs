@@ -1,12 +1,23 @@
-//! Signals, mounts and the loopback interface of a sandbox.
+//! Descriptors, signals, mounts and the loopback interface of a sandbox.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};
+
+/// The descriptors that this program opened itself. An inherited one cannot be close-on-exec.
+pub fn own_descriptors() -> io::Result<Vec<RawFd>> {
+    let listed = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let mut open: Vec<_> = listed.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    // SAFETY: only asks. The listing's own descriptor is closed by now, and gives an error.
+    open.retain(
+        |&descriptor| unsafe { libc::fcntl(descriptor, libc::F_GETFD) } == libc::FD_CLOEXEC,
+    );
+    Ok(open)
+}
 
 /// A signal by number, so that real-time signals are included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -143,6 +143,17 @@ fn git_works_in_a_clone_a_subdirectory_and_a_linked_worktree() {
 }
 
 #[test]
+fn a_denied_file_in_a_large_repository_does_not_look_deleted() {
+    let fx = Fixture::new();
+    // Enough for the index to be held open, and read only when it is needed.
+    fx.sh("mkdir many; touch many/{1..2500}; echo key >key.pem").ok();
+    fx.commit_all(&fx.workspace);
+    let output = fx.run(&["--deny-read", "*.pem"], "ls; ! cat key.pem").exits(0);
+    assert_eq!(output.stdout, "key.pem\nmany\n");
+    assert_contains(&output.stderr, "git's history");
+}
+
+#[test]
 fn a_language_server_knows_only_what_it_may_read() {
     let fx = Fixture::new();
     add_probe!(fx, "definition.py");
