@@ -8,18 +8,19 @@ use std::sync::Arc;
 
 use fuser::{
     AccessFlags, CopyFileRangeFlags, FallocateFlags, FileHandle, FileType, Filesystem, INodeNo,
-    InitFlags, IoctlFlags, KernelConfig, LockOwner, Mode, OpenFlags, Owner, RenameFlags, ReplyAttr,
-    ReplyCopyFileRange, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry,
-    ReplyIoctl, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request,
-    SecurityContext, SetAttr, Whence, WriteFlags, XattrFlags,
+    InitFlags, IoctlFlags, KernelConfig, LockOwner, LockType, Mode, OpenFlags, Owner, RenameFlags,
+    ReplyAttr, ReplyCopyFileRange, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty,
+    ReplyEntry, ReplyIoctl, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+    Request, SecurityContext, SetAttr, Whence, WriteFlags, XattrFlags,
 };
 use rustix::fs::{self, OFlags, SeekFrom};
 use rustix::io::Result;
 
 use super::convert::{self, GENERATION, errno, reply_attr, reply_empty, reply_entry, reply_xattr};
+use super::locks;
 use super::waiting::Waiting;
 use crate::view::{
-    At, Backing, Call, Callers, Entry, HandleId, Listed, Lookup, NodeId, Op, Opened, Opening,
+    At, Backing, Call, Callers, Entry, HandleId, Listed, Lock, Span, Lookup, NodeId, Op, Opened, Opening,
     Shape, View,
 };
 
@@ -117,6 +118,8 @@ impl Filesystem for Adapter {
             | InitFlags::FUSE_PARALLEL_DIROPS
             | InitFlags::FUSE_CACHE_SYMLINKS
             | InitFlags::FUSE_ATOMIC_O_TRUNC
+            | InitFlags::FUSE_POSIX_LOCKS
+            | InitFlags::FUSE_FLOCK_LOCKS
             | InitFlags::FUSE_DONT_MASK
             | InitFlags::FUSE_HANDLE_KILLPRIV_V2
             | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
@@ -364,8 +367,57 @@ impl Filesystem for Adapter {
         }
     }
 
-    fn flush(&self, _: &Request, _: INodeNo, _: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+    fn flush(&self, _: &Request, ino: INodeNo, fh: FileHandle, by: LockOwner, reply: ReplyEmpty) {
+        self.view.close(node(ino), handle(fh), by.0);
         reply.ok();
+    }
+
+    fn getlk(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        start: u64,
+        end: u64,
+        kind: LockType,
+        reply: ReplyLock,
+    ) {
+        let span = Some(Span { start, end });
+        locks::test(&self.view, Lock { span, ..locks::whole(ino, fh, owner, kind, 0) }, reply);
+    }
+
+    fn setlk(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        start: u64,
+        end: u64,
+        kind: LockType,
+        pid: u32,
+        waits: bool,
+        reply: ReplyEmpty,
+    ) {
+        let span = Some(Span { start, end });
+        let lock = Lock { span, ..locks::whole(ino, fh, owner, kind, pid) };
+        locks::set(&self.view, request, lock, waits.then_some(&self.waiting), reply);
+    }
+
+    fn flock(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        kind: LockType,
+        pid: u32,
+        waits: bool,
+        reply: ReplyEmpty,
+    ) {
+        let lock = locks::whole(ino, fh, owner, kind, pid);
+        locks::set(&self.view, request, lock, waits.then_some(&self.waiting), reply);
     }
 
     fn release(

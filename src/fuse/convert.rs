@@ -66,9 +66,10 @@ pub fn changes(changes: SetAttr) -> Changes {
     }
 }
 
-/// Nothing is buffered in the daemon, so closing a descriptor needs no request.
+/// Nothing is buffered in the daemon, so only locks need to hear of a `close`.
 pub fn opened_flags(opened: &Opened) -> FopenFlags {
-    let mut flags = FopenFlags::FOPEN_NOFLUSH;
+    let mut flags = FopenFlags::empty();
+    flags.set(FopenFlags::FOPEN_NOFLUSH, !opened.reports_closes);
     flags.set(FopenFlags::FOPEN_KEEP_CACHE, opened.keep_pages);
     let direct = matches!(opened.route, Route::Direct | Route::Passthrough { writes: true, .. });
     flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);

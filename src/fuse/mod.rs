@@ -4,6 +4,7 @@ mod adapter;
 mod cache;
 pub mod companion;
 mod convert;
+mod locks;
 mod mountpoint;
 mod server;
 mod waiting;

@@ -24,7 +24,7 @@ impl Waiting {
     /// Call it before the request's handler returns. When the caller gets a signal, `cancel` is
     /// called, and again until the request is answered, normally with `EINTR`. It must not block.
     pub fn park(&self, request: &Request, cancel: impl Fn() + Send + Sync + 'static) -> Parked {
-        let request = request.unique().0;
+        let request = request.request_id().0;
         self.0.lock().insert(request, Arc::new(cancel));
         Parked { waiting: self.clone(), request }
     }

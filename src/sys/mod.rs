@@ -3,6 +3,7 @@
 
 pub mod fanotify;
 pub mod fork;
+pub mod interrupt;
 pub mod memory;
 pub mod process;
 pub mod thread;

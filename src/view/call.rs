@@ -279,7 +279,7 @@ impl<'v> Call<'v> {
     /// Makes a node stand for a copy of its object.
     pub(super) fn adopt(&self, id: NodeId, copy: &Held) -> Result<()> {
         self.view.nodes.lock().renumber(id, &copy.stat);
-        self.view.handles.redirect(id, copy.file.as_fd())
+        self.view.locks.follow(id, &self.view.handles.redirect(id, copy.file.as_fd())?)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
@@ -23,6 +23,8 @@ pub struct Handle {
     /// `O_RDONLY`, `O_WRONLY` or `O_RDWR`.
     pub access: OFlags,
     pub route: Route,
+    /// Whether the file had record locks when it was opened.
+    pub amid_locks: AtomicBool,
     file: Mutex<Arc<File>>,
 }
 
@@ -39,13 +41,22 @@ impl Handle {
     pub fn file(&self) -> Arc<File> {
         self.file.lock().clone()
     }
+
+    pub fn writes(&self) -> bool {
+        self.access != OFlags::RDONLY
+    }
+
+    /// Each `close` then costs a request, so only where POSIX locks are likely to end with it.
+    pub fn reports_closes(&self) -> bool {
+        self.access == OFlags::RDWR || self.amid_locks.load(Ordering::Relaxed)
+    }
 }
 
 impl Handles {
     pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, route: Route) -> Arc<Handle> {
         let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
         let handle =
-            Arc::new(Handle { id, access, route, file: Mutex::new(Arc::new(file.into())) });
+            Arc::new(Handle { id, access, route, amid_locks: false.into(), file: Mutex::new(Arc::new(file.into())) });
         self.by_node.lock().entry(node).or_default().push(handle.clone());
         handle
     }
@@ -69,7 +80,7 @@ impl Handles {
     }
 
     pub fn has_writer(&self, node: NodeId) -> bool {
-        self.find(node, |handle| handle.access != OFlags::RDONLY).is_some()
+        self.find(node, Handle::writes).is_some()
     }
 
     pub fn find(&self, node: NodeId, wanted: impl Fn(&Handle) -> bool) -> Option<Arc<Handle>> {
@@ -84,13 +95,13 @@ impl Handles {
         by_node.iter().filter(|(_, handles)| mappable(handles)).map(|(&node, _)| node).collect()
     }
 
-    /// Points every handle of a node at a copy of its file.
-    pub fn redirect(&self, node: NodeId, copy: BorrowedFd) -> Result<()> {
+    /// Points every handle of a node at a copy of its file, and returns them.
+    pub fn redirect(&self, node: NodeId, copy: BorrowedFd) -> Result<OfNode> {
         let handles = self.by_node.lock().get(&node).cloned().unwrap_or_default();
-        for handle in handles {
+        for handle in &handles {
             *handle.file.lock() = Arc::new(disk::reopen(copy, handle.access)?.into());
         }
-        Ok(())
+        Ok(handles)
     }
 
     /// While this is held, nobody else opens or truncates the node.

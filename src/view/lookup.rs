@@ -10,6 +10,7 @@ use rustix::io::{Errno, Result};
 use super::call::{Folder, Slot, rights};
 use super::disk::{self, DIRECTORY, present};
 use super::nodes::{NodeId, Place, Reunion};
+use super::sqlite::is_journal;
 use super::stat::{Filesystem, Stat};
 use super::store::{Found, Side};
 use super::{Call, Callers, View};
@@ -75,6 +76,9 @@ impl<'v> Call<'v> {
         if denied {
             return Err(Errno::NOENT);
         }
+        if is_journal(slot.name) {
+            return Ok(Lookup::Absent(Duration::ZERO));
+        }
         if folder.watched && slot.storage == Storage::Host {
             if nodes.note_absent(folder.id, slot.name) {
                 return Ok(Lookup::Absent(LONG));
@@ -99,7 +103,9 @@ impl<'v> Call<'v> {
             attributes_watched = first_seen.is_some();
             stat = first_seen.unwrap_or(stat);
         }
-        self.entry(node, stat, watched, attributes_watched)
+        let entry = self.entry(node, stat, watched, attributes_watched);
+        let uncached = stat.format.is_file() && is_journal(slot.name);
+        if uncached { Entry { lifetime: Duration::ZERO, ..entry } } else { entry }
     }
 
     pub(super) fn entry(

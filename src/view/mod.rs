@@ -11,6 +11,7 @@ mod data;
 mod disk;
 mod handles;
 mod listing;
+mod locks;
 mod lookup;
 mod moves;
 mod nodes;
@@ -19,6 +20,7 @@ mod pages;
 mod retry;
 mod revoke;
 mod scratch;
+mod sqlite;
 mod stat;
 mod store;
 mod warming;
@@ -40,6 +42,7 @@ pub use create::{Permissions, Shape};
 pub use data::At;
 pub use handles::HandleId;
 pub use listing::Listed;
+pub use locks::{Conflict, Lock, Span, Strength, Wait};
 pub use lookup::{Attributes, Entry, Lookup};
 pub use nodes::NodeId;
 pub use open::Opening;
@@ -68,6 +71,7 @@ pub struct View {
     nodes: Mutex<nodes::Nodes>,
     handles: handles::Handles,
     listings: listing::Listings,
+    locks: locks::Locks,
     retries: retry::Retries,
     watches: watches::Watches,
     warming: warming::Warming,
@@ -99,6 +103,7 @@ impl View {
             nodes: Mutex::new(nodes),
             handles: handles::Handles::default(),
             listings: listing::Listings::default(),
+            locks: locks::Locks::default(),
             retries: retry::Retries::default(),
             watches: watches::Watches::default(),
             warming: warming::Warming::default(),

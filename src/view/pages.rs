@@ -7,6 +7,7 @@ use std::any::Any;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rustix::fs::OFlags;
 
@@ -45,6 +46,7 @@ pub struct Opened {
     pub route: Route,
     /// Whether the pages that the kernel has are current.
     pub keep_pages: bool,
+    pub reports_closes: bool,
 }
 
 impl View {
@@ -81,6 +83,7 @@ impl View {
             None => Route::Pages,
         };
         let handle = self.handles.insert(node, opening.held.file, access, route.clone());
+        handle.amid_locks.store(self.locks.has_records(node), Ordering::Relaxed);
         let keep_pages = match route {
             Route::Pages => {
                 let preloads = opening.settled && !flags.contains(OFlags::TRUNC);
@@ -94,7 +97,7 @@ impl View {
                 false
             }
         };
-        Opened { handle: handle.id, route, keep_pages }
+        Opened { handle: handle.id, route, keep_pages, reports_closes: handle.reports_closes() }
     }
 
     /// Says whether the kernel's pages are current, having made them so where that is cheap.
@@ -147,6 +150,6 @@ impl View {
     }
 
     pub fn release(&self, node: NodeId, handle: HandleId) {
-        self.handles.remove(node, handle);
+        self.handles.remove(node, handle).inspect(|handle| self.locks.release(node, handle));
     }
 }

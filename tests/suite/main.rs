@@ -2,6 +2,7 @@
 
 mod model;
 mod mount;
+mod ordinary;
 mod policy;
 mod run;
 mod support;
