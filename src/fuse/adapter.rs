@@ -20,8 +20,8 @@ use super::convert::{self, GENERATION, errno, reply_attr, reply_empty, reply_ent
 use super::locks;
 use super::waiting::Waiting;
 use crate::view::{
-    At, Backing, Call, Callers, Entry, HandleId, Listed, Lock, Span, Lookup, NodeId, Op, Opened, Opening,
-    Shape, View,
+    At, Backing, Call, Callers, Entry, HandleId, Listed, Lock, Lookup, NodeId, Op, Opened, Opening,
+    Shape, Span, View,
 };
 
 const LARGEST_WRITE: u32 = 1 << 20;

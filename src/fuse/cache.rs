@@ -37,6 +37,10 @@ impl KernelCache for Cache {
         self.notifier.store(INodeNo(node.0), 0, content).is_ok()
     }
 
+    fn extend(&self, node: NodeId, size: u64) {
+        checked(self.notifier.store(INodeNo(node.0), size, &[]));
+    }
+
     fn warm(&self, directory: &Path) {
         self.companion.iter().for_each(|companion| companion.send(Job::Warm, directory));
     }

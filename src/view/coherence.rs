@@ -19,6 +19,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::fs::FileType;
 
 use super::call::DAEMON;
+use super::handles::Handle;
 use super::lookup::SHORT;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
 use super::pages::{NO_CONTENT, UNKNOWN_CONTENT};
@@ -42,6 +43,8 @@ pub trait KernelCache: Send + Sync {
     fn drop_content(&self, node: NodeId);
     /// Fills a file's pages. Says whether it did.
     fn preload(&self, node: NodeId, content: &[u8]) -> bool;
+    /// Raises the size that the kernel has for a file, where that is less. Never waits.
+    fn extend(&self, node: NodeId, size: u64);
     /// Suggests caching the entries of a directory and of those after it. Never waits.
     fn warm(&self, directory: &Path);
     /// Suggests telling the watchers of a path that it changed. Never waits.
@@ -227,6 +230,11 @@ impl View {
         let Some(kernel) = self.coherence.kernel() else { return };
         for name in changed.iter().take(MOST_ANNOUNCED) {
             self.call(DAEMON, Op::Stat, |call| {
+                // The answer to an announcement could undo the size that a lock has just brought.
+                let known = self.nodes.lock().child(name.parent, &name.name);
+                if known.and_then(|id| self.handles.find(id, Handle::reports_closes)).is_some() {
+                    return None;
+                }
                 let folder = call.folder(name.parent).ok()?;
                 let slot = folder.slot(&name.name);
                 let found = folder.directory.find(slot.name, slot.storage).ok()?;

@@ -53,6 +53,7 @@ impl Call<'_> {
     pub fn write(&self, at: At, data: &[u8], append: bool) -> Result<usize> {
         let flags = if append { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
         self.writing(at, |file| rustix::io::pwritev2(file, &[IoSlice::new(data)], at.offset, flags))
+            .inspect(|&length| self.view.extended(at.node, at.offset + length as u64))
     }
 
     pub fn allocate(&self, at: At, length: u64, mode: FallocateFlags) -> Result<()> {
@@ -73,6 +74,7 @@ impl Call<'_> {
                 length,
             )
         })
+        .inspect(|_| self.view.extended(to.node, to.offset))
     }
 
     /// Judges after reading, so that content which decides the verdict is no older than what was read.
@@ -117,7 +119,7 @@ impl View {
     pub(super) fn truncate(&self, node: NodeId, file: BorrowedFd, size: u64) -> Result<()> {
         let _turn = self.handles.turn(node);
         keep_set_id(false)?;
-        fs::ftruncate(file, size)
+        fs::ftruncate(file, size).inspect(|()| self.resized(node, size))
     }
 
     /// Waits for the disk outside any call, so that it holds up nobody else.

@@ -55,8 +55,13 @@ impl Handle {
 impl Handles {
     pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, route: Route) -> Arc<Handle> {
         let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
-        let handle =
-            Arc::new(Handle { id, access, route, amid_locks: false.into(), file: Mutex::new(Arc::new(file.into())) });
+        let handle = Arc::new(Handle {
+            id,
+            access,
+            route,
+            amid_locks: false.into(),
+            file: Mutex::new(Arc::new(file.into())),
+        });
         self.by_node.lock().entry(node).or_default().push(handle.clone());
         handle
     }

@@ -20,6 +20,7 @@ mod pages;
 mod retry;
 mod revoke;
 mod scratch;
+mod size;
 mod sqlite;
 mod stat;
 mod store;

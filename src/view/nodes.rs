@@ -17,6 +17,7 @@ use foldhash::HashMap;
 use rustix::fs::FileType;
 use smallvec::SmallVec;
 
+use super::size::KnownSize;
 use super::stat::Stat;
 
 /// Opening a file verifies each of its node's names, so further hard links get further nodes.
@@ -50,6 +51,7 @@ pub struct Node {
     pub stamp: u64,
     /// Which version's attributes the kernel was last given; see [`Node::has_attributes_of`].
     shown: u32,
+    pub size: KnownSize,
     lookups: u32,
     name: Option<Name>,
 }
@@ -390,6 +392,7 @@ impl Node {
             format,
             stamp: stat.incarnation(),
             shown: 0,
+            size: KnownSize::exactly(stat.size),
             lookups: 0,
             name: None,
         })
@@ -397,6 +400,7 @@ impl Node {
 
     pub fn show(&mut self, stat: &Stat) {
         self.shown = stat.version() as u32;
+        self.size.show(stat);
     }
 
     pub fn has_attributes_of(&self, stat: &Stat) -> bool {

@@ -77,9 +77,11 @@ impl View {
             }
             _ => None,
         };
+        let resized = || !flags.contains(OFlags::TRUNC) && !self.kernel_knows_size(node, &stat);
         let route = match backing {
             Some(backing) => Route::Passthrough { backing, writes: access != OFlags::RDONLY },
             None if has_direct && (access == OFlags::WRONLY || appends) => Route::Direct,
+            None if has_direct && resized() => Route::Direct,
             None => Route::Pages,
         };
         let handle = self.handles.insert(node, opening.held.file, access, route.clone());
@@ -91,8 +93,9 @@ impl View {
             }
             _ => {
                 // Only a handle that can read can be mapped, and so bring pages in.
+                let maps = access != OFlags::WRONLY;
                 let stamp =
-                    |pages| if appends || pages != NO_CONTENT { UNKNOWN_CONTENT } else { pages };
+                    |pages| if maps || pages != NO_CONTENT { UNKNOWN_CONTENT } else { pages };
                 self.restamp(node, &stat, stamp);
                 false
             }

@@ -181,9 +181,9 @@ impl View {
             return done();
         }
         self.clone().coherence.refresh_then(id, move || {
+            stat.iter().for_each(|stat| self.tell_size(id, stat.size));
             if let Some((node, stat)) = self.nodes.lock().get_mut(id).zip(settled) {
                 node.stamp = stat.version();
-                node.show(&stat);
             }
             done();
         });

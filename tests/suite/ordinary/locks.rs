@@ -1,6 +1,5 @@
 //! Locks between the view and the host, and between processes in the view.
 
-use std::fs::File;
 use std::path::Path;
 
 use crate::support::*;
@@ -144,15 +143,11 @@ fn a_posix_lock_ends_with_any_close_and_the_others_with_the_last() {
 fn a_lock_is_free_to_the_view_as_soon_as_its_file_is_closed() {
     let fx = fixture();
     let view = fx.mount([]);
-    for _ in 0..200 {
-        let [first, second] = [(); 2].map(|()| File::open(view.join("file")).unwrap());
-        first.lock().unwrap();
-        // A child that another test is starting may share the descriptor for a moment.
-        drop(first);
-        eventually("it is free", || second.try_lock().is_ok());
+    let once = "lock(EXCLUSIVE, on=(it := os.open(path, os.O_WRONLY))) or os.close(it)";
+    for kind in KINDS {
+        let mut inside = Locker::new(&fx, kind, view.join("file"));
+        inside.does(&format!("any({once} or lock(SHARED) or lock(FREE) for _ in range(50))"));
     }
-    let mut inside = Locker::new(&fx, "flock", view.join("file"));
-    inside.does("any(lock(EXCLUSIVE, on=(it := os.open(path, os.O_RDONLY)), wait=True) or os.close(it) or lock(SHARED) or lock(FREE) for _ in range(20))");
 }
 
 #[test]
