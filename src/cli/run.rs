@@ -49,6 +49,12 @@ impl Args {
         let policy = self.policy.resolve(Mode::Run(command))?;
         if !self.quiet {
             policy.notices().iter().for_each(say);
+            for path in sandbox::covered_grants(&policy) {
+                let path = path.display();
+                say(format_args!(
+                    "{path} does not exist, so it will be private temp: make it first to keep it"
+                ));
+            }
         }
         let Self { command, net: network, fixed, quiet, .. } = self;
         let options = sandbox::Options { command, network, sockets, fixed, quiet };

@@ -15,6 +15,7 @@ use super::{FAILED, Options, Outcome, exit_status, scratch, summary};
 use crate::policy::Policy;
 use crate::session::{self, Session};
 use crate::sys::fork::fork;
+use crate::sys::process::Signal;
 use crate::view::Callers;
 
 #[derive(Serialize, Deserialize)]
@@ -82,6 +83,8 @@ fn main(
 ) -> Result<()> {
     nix::unistd::setsid()?;
     SigSet::empty().thread_set_mask()?;
+    // A write past the caller's limit on file size should fail, and not end the session.
+    Signal(libc::SIGXFSZ).set_ignored(true);
     std::env::set_current_dir("/")?;
     let null = stdio::open_null()?;
     stdio::let_go(&null)?;

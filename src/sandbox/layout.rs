@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::databases;
-use crate::policy::{Kind, Policy, Read, Write};
+use crate::policy::{BUILT_IN, Kind, Policy, Read, Write};
 
 /// The host's devices that the command may use.
 pub const DEVICES: [&str; 6] =
@@ -122,15 +122,18 @@ impl Layout {
             let wanted = roots.contains(temp) && is_granted(temp);
             self.add(temp, if wanted { Source::View } else { Source::Temp });
         }
-        let temps = policy.temp_dirs().iter();
-        for (temp, root) in temps.flat_map(|temp| roots.iter().map(move |root| (temp, root))) {
-            let Some(name) = root.strip_prefix(temp).ok().and_then(|rest| rest.iter().next())
-            else {
-                continue;
-            };
-            let entry = temp.join(name);
-            if !self.0.contains_key(&entry) && is_visible(policy, &entry) {
-                self.add(entry, Source::View);
+        for temp in policy.temp_dirs() {
+            let mut entries: Vec<_> =
+                roots.iter().filter_map(|root| entry_toward(temp, root)).collect();
+            // A wildcard starts right here.
+            if roots.contains(temp) && !is_granted(temp) {
+                entries
+                    .extend(fs::read_dir(temp).into_iter().flatten().flatten().map(|it| it.path()));
+            }
+            for entry in entries {
+                if !self.0.contains_key(&entry) && is_visible(policy, &entry) {
+                    self.add(entry, Source::View);
+                }
             }
         }
     }
@@ -161,6 +164,23 @@ impl Layout {
             }
         }
     }
+}
+
+/// The grants on the host that private temp will cover, because nothing exists yet to bring up.
+pub fn covered_grants(policy: &Policy) -> Vec<PathBuf> {
+    let is_covered = |root: &PathBuf| {
+        let entry = policy.temp_dirs().iter().find_map(|temp| entry_toward(temp, root));
+        let verdict = policy.judge(root, &Kind::Absent);
+        entry.is_some_and(|entry| entry.symlink_metadata().is_err())
+            && verdict.write == Write::Allow
+            && verdict.write_rule.is_some_and(|rule| rule.source != BUILT_IN)
+    };
+    policy.granted_roots().into_iter().filter(is_covered).collect()
+}
+
+/// The entry of `directory` that is `path` or leads to it.
+fn entry_toward(directory: &Path, path: &Path) -> Option<PathBuf> {
+    Some(directory.join(path.strip_prefix(directory).ok()?.iter().next()?))
 }
 
 fn is_visible(policy: &Policy, path: &Path) -> bool {

@@ -38,6 +38,7 @@ use crate::policy::Policy;
 use crate::sys::process::own_descriptors;
 
 pub use front::exit_like;
+pub use layout::covered_grants;
 pub use scratch::delete_layer;
 
 /// The exit status for a failure of the sandbox itself.

@@ -8,13 +8,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, mkdirat, mknodat, openat2};
 use rustix::io::Errno;
 use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
-    fsconfig_create, fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, move_mount,
-    open_tree, unmount,
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags,
+    UnmountFlags, fsconfig_create, fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen,
+    mount_remount, move_mount, open_tree, unmount,
 };
 
 use super::layout::{Layer, Layout, Source};
@@ -44,6 +44,10 @@ pub fn enter(view: OwnedFd, layout: &Layout) -> Result<()> {
     for (path, layer, mount) in mounts.collect::<Vec<_>>() {
         match mount.and_then(|mount| place(mount.as_fd(), view.as_fd(), path, &layer)) {
             Err(_) if layer.source.is_optional() => {}
+            Err(error) if layer.source == Source::Processes => bail!(
+                "cannot mount a new /proc: {error}. The kernel refuses where parts of the present \
+                 one are covered; a container needs `--security-opt systempaths=unconfined`"
+            ),
             placed => placed.with_context(|| format!("cannot mount {path:?} in the sandbox"))?,
         }
     }
@@ -54,7 +58,14 @@ pub fn enter(view: OwnedFd, layout: &Layout) -> Result<()> {
 
     rustix::process::fchdir(&view)?;
     rustix::process::pivot_root(".", ".").context("cannot make the view the root")?;
-    unmount(".", UnmountFlags::DETACH).context("cannot let go of the host's root")
+    unmount(".", UnmountFlags::DETACH).context("cannot let go of the host's root")?;
+    // Or a write there would succeed and vanish.
+    for (path, _) in layout.layers().filter(|(_, layer)| layer.source == Source::Skeleton) {
+        let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+        mount_remount(path, flags, "")
+            .with_context(|| format!("cannot make {path:?} read-only"))?;
+    }
+    Ok(())
 }
 
 fn make(source: &Source, path: &Path, view: BorrowedFd) -> io::Result<OwnedFd> {

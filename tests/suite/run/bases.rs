@@ -7,7 +7,7 @@ fn by_default_only_the_workspace_is_there_at_its_real_path() {
     let fx = Fixture::new();
     fx.home.write("diary", "").write(".ssh/id", "");
     fx.workspace.write(".env", "").write("a", "1");
-    let seen = fx.run(&[], "pwd; ls -AI .local . ~; echo 2 >>a; ! touch ~/new /usr/new").ok();
+    let seen = fx.run(&[], "pwd; ls -AI .local . ~; echo 2 >>a; for dir in ~ / /usr /dev /sys; do touch $dir/new && exit 1; done; :").ok();
     let (workspace, home) = (fx.workspace.text(""), fx.home.text(""));
     assert_eq!(seen, format!("{workspace}\n.:\na\n\n{home}:\nproject\n"));
     assert_eq!(fx.workspace.read("a"), "12\n");
@@ -69,6 +69,27 @@ fn a_workspace_and_grants_under_tmp_are_still_there() {
     let seen = fx.run(&["--allow", file], script).arg(file).dir(top.join("work")).ok();
     assert_eq!(seen, ".:\na\n\n..:\nwork\n");
     assert_eq!(top.read("work/b") + &top.read(file), "2\n3\n");
+}
+
+#[test]
+fn a_wildcard_in_tmp_brings_up_its_matches_and_a_missing_grant_is_pointed_out() {
+    let fx = Fixture::new();
+    let file = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let path = file.path().to_str().unwrap();
+    let seen = fx.run(&["--allow", &format!("{path}*")], "find /tmp -mindepth 1").ok();
+    assert_eq!(seen, format!("{path}\n"));
+    let said = fx.run(&["--allow", &format!("{path}.new")], "true").exits(0).stderr;
+    assert_contains(&said, "private temp");
+}
+
+#[test]
+fn a_toolchain_variable_cannot_uncover_the_workspaces_secrets() {
+    let fx = Fixture::new();
+    fx.workspace.write(".env", "").write("venv/key.pem", "");
+    for place in ["", "venv"] {
+        let listed = fx.run(&["--deny-read", "*.pem"], "find . -type f");
+        assert_eq!(listed.env("VIRTUAL_ENV", fx.workspace.text(place)).ok(), "");
+    }
 }
 
 #[test]

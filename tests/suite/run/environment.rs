@@ -29,6 +29,14 @@ fn under_apparmors_restriction_the_message_names_the_profile() {
 }
 
 #[test]
+fn with_a_masked_proc_the_message_names_the_container_option() {
+    assert_contains(
+        &refusal_after("mount --bind /dev/null /proc/version"),
+        "systempaths=unconfined",
+    );
+}
+
+#[test]
 fn without_the_fuse_device_the_message_says_how_to_get_it() {
     let message = refusal_after(
         "touch null; mount --bind /dev/null null; mount -t tmpfs bare /dev

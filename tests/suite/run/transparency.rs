@@ -97,7 +97,7 @@ fn redirected_files_keep_their_order_and_offset() {
 #[test]
 fn output_that_cannot_be_stored_is_a_failure() {
     let fx = Fixture::new();
-    let script = "trap '' XFSZ; ulimit -f 1; axisfs run -- head -c 5000 /dev/zero >~/out";
+    let script = "ulimit -f 1; axisfs run -- head -c 5000 /dev/zero >~/out";
     assert_contains(&fx.sh(script).fails().stderr, "cannot store the command's output");
 }
 
