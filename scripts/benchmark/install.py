@@ -89,6 +89,9 @@ def install(tools, names):
     tools.mkdir(parents=True, exist_ok=True)
     packages = [package for name in names for package in PACKAGES.get(name, [])]
     with_common('install_missing "$@"', *ALWAYS, *packages)
+    if "judge" in names:
+        build = "cargo install --locked --force --no-track --path . --example judge-bench"
+        with_common(f'{build} --root "$1"', tools / "judge")
     for name in names:
         for directory, script in DOWNLOADS.get(name, {}).items():
             if not (tools / directory).exists():

@@ -165,6 +165,14 @@ def first_page(site, peer):
             yield f"first page of {(tree / name).stat().st_size:,} bytes", took, target
 
 
+def judge(site, peer):
+    """The library of this checkout, whatever --binary is."""
+    for line in site.run([site.options.tools / "judge/bin/judge-bench"], site.dir).splitlines():
+        *what, number, unit = line.split()
+        what = " ".join(what)
+        yield what, f"{number} {unit}", "1000 ns" if what == "judgement, 100 rules" else ""
+
+
 @dataclass
 class Figures:
     """A section of absolute figures. A probe yields a name, a figure and a target for each."""
@@ -203,6 +211,9 @@ SECTIONS = {
         ["mount", "bindfs"],
         {"idle": idle, "memory": memory},
         lambda name: isinstance(PEERS[name], Filesystem),
+    ),
+    "judge": Figures(
+        "The judge alone, with no mount", ["mount"], {"judge": judge}, lambda name: name == "mount"
     ),
     "commands": Figures(
         "why, filter, a policy change and the file service",

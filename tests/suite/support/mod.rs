@@ -11,7 +11,6 @@
 //!
 //! A test that only root can run is marked `#[ignore = "needs root"]`. `scripts/test` includes
 //! ignored tests in root's pass, so nothing else may be ignored.
-#![allow(dead_code, unused_imports)]
 
 mod assert;
 mod command;
