@@ -9,6 +9,8 @@ use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
 
+use crate::sys::mounts::{Mount, MountTable};
+
 /// The filesystem's type is `fuse.` and this.
 pub const NAME: &str = "axisfs";
 
@@ -28,11 +30,10 @@ impl Mountpoint {
 
     pub fn has_view(&self) -> io::Result<bool> {
         let top = fs::statx(CWD, &self.0, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-        let mounts = std::fs::read("/proc/self/mountinfo")?;
-        let (id, kind) = (format!("{} ", top.stx_mnt_id), format!(" - fuse.{NAME} "));
-        let is_view = |line: &str| line.starts_with(&id) && line.contains(&kind);
-        Ok(top.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
-            && String::from_utf8_lossy(&mounts).lines().any(is_view))
+        let mounts: Vec<Mount> = MountTable::open()?.read()?;
+        let is_view =
+            |mount: &Mount| mount.id == top.stx_mnt_id && mount.kind == format!("fuse.{NAME}");
+        Ok(top.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) && mounts.iter().any(is_view))
     }
 
     /// Removes the views whose daemon was killed, and says whether there was one.

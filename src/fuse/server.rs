@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL, SessionUnmounter};
+use nix::sys::signal::{SigSet, Signal};
 
 use super::adapter::Adapter;
 use super::cache::Cache;
@@ -84,6 +85,8 @@ impl Server {
             followed.follow_host().expect("cannot follow the host's changes");
         })?;
         let workers = thread::Builder::new().name("serve".into()).spawn(move || {
+            // A write past the daemon's own size limit then fails, and does not end the session.
+            let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
             let result = session.run();
             ended();
             result

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
-use super::folding::{Folding, folds_case};
+use super::folding::{Folding, folds_below, folds_case};
 use super::git::Git;
 use super::host::{Host, Route};
 use super::{Command, Error, Kind, command};
@@ -133,7 +133,8 @@ impl Context {
         Ok(Self {
             git: Git::discover(&host, &home, &environment),
             folding: Folding {
-                workspace: folds_case(&host, &host.workspace),
+                workspace: folds_case(&host, &host.workspace)
+                    || folds_below(&host, &host.workspace),
                 home: folds_case(&host, &home),
             },
             temp_dirs: temp_dirs(temps.into_iter().flatten(), &host, &home),

@@ -5,5 +5,6 @@ pub mod fanotify;
 pub mod fork;
 pub mod interrupt;
 pub mod memory;
+pub mod mounts;
 pub mod process;
 pub mod thread;

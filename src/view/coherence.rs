@@ -21,6 +21,7 @@ use rustix::fs::FileType;
 use super::call::DAEMON;
 use super::handles::Handle;
 use super::lookup::SHORT;
+use super::mounts::Mounts;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
 use super::pages::{NO_CONTENT, UNKNOWN_CONTENT};
 use super::{Op, View};
@@ -135,15 +136,18 @@ impl View {
     /// Passes the host's changes on to the kernel. Needs a thread of its own.
     pub fn follow_host(&self) -> io::Result<()> {
         let (coherence, group) = (&self.coherence, self.watches.group());
-        let mut buffer = vec![0; 64 * 1024];
+        let (mut buffer, mut mounts) = (vec![0; 64 * 1024], Mounts::new()?);
         while !coherence.stopped.load(Ordering::Relaxed) {
             let due = coherence.pending.lock().as_ref().map(|(due, _)| *due);
             let wait =
                 due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
             let sources = group.map(AsFd::as_fd).into_iter().chain([coherence.wake.as_fd()]);
-            let mut sources: Vec<_> =
-                sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            let mut sources: Vec<_> = sources
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+                .chain([mounts.source()])
+                .collect();
             rustix::io::retry_on_intr(|| poll(&mut sources, wait.as_ref()))?;
+            let remounted = sources.last().is_some_and(|mounts| !mounts.revents().is_empty());
             let _ = rustix::io::read(&coherence.wake, &mut [0; 8]);
 
             let due = coherence.pending.lock().take_if(|(due, _)| *due <= Instant::now());
@@ -153,6 +157,10 @@ impl View {
             }
             if let Some(group) = group {
                 let (mut stale, mut arrivals) = (Stale::default(), HashMap::default());
+                // Without the table, such as for want of a descriptor, anything may have changed.
+                if remounted && mounts.disturb(self).unwrap_or(true) {
+                    self.note(Event::Lost, &mut stale, &mut arrivals);
+                }
                 group.drain(&mut buffer, |event| self.note(event, &mut stale, &mut arrivals))?;
                 self.invalidate(stale);
                 arrivals.into_iter().for_each(|(parent, names)| self.recognise(parent, &names));

@@ -13,6 +13,7 @@ mod handles;
 mod listing;
 mod locks;
 mod lookup;
+mod mounts;
 mod moves;
 mod nodes;
 mod open;
