@@ -37,13 +37,13 @@ fn rename_with(flags: RenameFlags, from: impl AsRef<Path>, to: impl AsRef<Path>)
     Ok(rustix::fs::renameat_with(CWD, from.as_ref(), CWD, to.as_ref(), flags)?)
 }
 
-fn exchange(a: impl AsRef<Path>, b: impl AsRef<Path>) -> io::Result<()> {
+pub fn exchange(a: impl AsRef<Path>, b: impl AsRef<Path>) -> io::Result<()> {
     rename_with(RenameFlags::EXCHANGE, a, b)
 }
 
 /// Describes a tree so that any change shows, since every change moves some ctime.
 const DESCRIBE_TREE: &str = "find . -printf '%p %y %m %n %s %T@ %C@\\n' | sort";
 
-fn snapshot(fx: &Fixture, tree: impl AsRef<Path>) -> String {
+pub fn snapshot(fx: &Fixture, tree: impl AsRef<Path>) -> String {
     fx.sh(DESCRIBE_TREE).dir(tree).ok()
 }

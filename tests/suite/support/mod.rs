@@ -29,3 +29,13 @@ pub use rustix::process::Signal;
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
+
+/// Multiplies the work of the tests that have a long form. `scripts/long-tests` sets it.
+pub fn effort() -> usize {
+    std::env::var("AXISFS_EFFORT").map_or(1, |effort| effort.parse().unwrap())
+}
+
+/// Whatever takes longer than this has hung.
+pub fn patience() -> std::time::Duration {
+    std::time::Duration::from_secs(100 + 20 * effort() as u64)
+}

@@ -10,10 +10,7 @@ use std::{fs, thread};
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use super::{AXISFS, Dir, Fixture, Output, Process};
-
-/// A mount that is older than this has hung. Killing its daemon fails every waiting call.
-const LIFETIME: Duration = Duration::from_secs(120);
+use super::{AXISFS, Dir, Fixture, Output, Process, patience};
 
 /// Dereferences to the mount point. Dropping it stops the daemon and unmounts.
 pub struct Mount<'f> {
@@ -84,13 +81,13 @@ impl AsRef<Path> for Mount<'_> {
     }
 }
 
-/// Dropping the result calls it off.
+/// Killing its daemon fails every call that waits on a hung mount. Dropping the result calls it off.
 fn kill_when_hung(daemon: Pid) -> mpsc::Sender<()> {
     let pidfd = pidfd_open(daemon, PidfdFlags::empty()).unwrap();
     let (guard, dropped) = mpsc::channel();
     thread::spawn(move || {
-        if dropped.recv_timeout(LIFETIME) == Err(RecvTimeoutError::Timeout) {
-            eprintln!("the mount is still in use after {LIFETIME:?}: killing its daemon");
+        if dropped.recv_timeout(patience()) == Err(RecvTimeoutError::Timeout) {
+            eprintln!("the mount is still in use after {:?}: killing its daemon", patience());
             let _ = pidfd_send_signal(pidfd, Signal::KILL);
         }
     });

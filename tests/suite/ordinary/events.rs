@@ -1,0 +1,161 @@
+//! Following the host, with its events and without them.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::mem::MaybeUninit;
+use std::os::unix::fs::FileExt;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::fs::inotify;
+
+use super::{in_namespace, while_repeating};
+use crate::support::*;
+
+/// Caches what `$host/$1` holds, changes it in every way, and expects the view to follow.
+const FOLLOWS: &str = r#"
+    follows() {
+        local h=$host/$1 v=$view/$1 under=${2-$host/$1}
+        echo old > $under/kept; touch $under/gone; ln -s kept $under/link
+        soon lists $v "gone kept link"; holds $v/link old; [ ! -e $v/new ]
+        echo longer > $under/kept; rm $under/gone; echo new > $under/new; ln -sfn new $under/link
+        soon lists $v "kept link new"; soon holds $v/link new; soon [ ! -e $v/gone ]
+        sized() { [ $(stat -c %s $v/kept) = 7 ]; }; soon sized; holds $v/kept longer
+    }
+"#;
+
+#[test]
+fn a_view_without_watches_still_follows_the_host() {
+    for limit in ["echo 0 > max_fanotify_groups", "echo 2 > max_fanotify_marks"] {
+        let script = format!(
+            "{FOLLOWS} (cd /proc/sys/user; {limit}); mkdir $host/{{a,b,c}}; serve; follows a; follows b; follows c"
+        );
+        in_namespace(&Fixture::new(), &script).ok();
+    }
+}
+
+#[test]
+fn a_workspace_that_sends_no_events_is_followed() {
+    let script = "mkdir real; bindfs --no-allow-other -o attr_timeout=0,entry_timeout=0 real $host; serve; follows . real";
+    in_namespace(&Fixture::new(), &format!("{FOLLOWS}{script}")).ok();
+}
+
+#[test]
+fn a_filesystem_that_comes_and_goes_under_the_workspace_is_followed() {
+    let script = "
+        mkdir $host/dir; echo under > $host/dir/kept; serve
+        lists $view/dir kept; holds $view/dir/kept under; [ ! -e $view/dir/link ]
+        mount -t tmpfs over $host/dir
+        soon lists $view/dir ''; follows dir
+        umount $host/dir
+        soon lists $view/dir kept; soon [ ! -e $view/dir/new ]; holds $view/dir/kept under";
+    in_namespace(&Fixture::new(), &format!("{FOLLOWS}{script}")).ok();
+}
+
+#[test]
+fn events_that_overflow_the_queue_are_made_up_for() {
+    let fx = Fixture::new();
+    fx.workspace.write("dir/kept", "old").write("dir/gone", "").mkdir("flood");
+    let view = fx.mount([]);
+    assert_eq!(
+        (view.list("dir").len(), view.list("flood").len(), view.has("dir/new")),
+        (2, 0, false)
+    );
+    let queue: usize =
+        Dir::at("/proc/sys/fs/fanotify").read("max_queued_events").trim().parse().unwrap();
+    view.daemon().signal(Signal::STOP);
+    fx.workspace.write("flood/0", "");
+    for name in 0..queue {
+        let [from, to] = [name, name + 1].map(|name| fx.workspace.join(format!("flood/{name}")));
+        fs::rename(from, to).unwrap();
+    }
+    fx.workspace.write("dir/kept", "longer").write("dir/new", "");
+    fs::remove_file(fx.workspace.join("dir/gone")).unwrap();
+    view.daemon().signal(Signal::CONT);
+    eventually("it catches up", || {
+        view.has("dir/new")
+            && !view.has("dir/gone")
+            && view.stat("dir/kept").len() == 6
+            && view.list("dir") == ["kept", "new"]
+    });
+    // The watches must work again afterwards.
+    sleep(Duration::from_millis(100));
+    assert_eq!((view.list("dir").len(), view.stat("dir/kept").len()), (2, 6));
+    fx.workspace.write("dir/kept", "").write("dir/later", "");
+    eventually("it follows", || view.list("dir").len() == 3 && view.stat("dir/kept").len() == 0);
+}
+
+/// The first read races with the invalidations that the edit causes, and no `stat` comes before it.
+#[test]
+fn a_file_that_the_host_has_just_resized_is_read_to_its_exact_end() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    let host = File::create(fx.workspace.join("file")).unwrap();
+    let mut buffer = vec![0; 1 << 20];
+    for round in 0..400 * effort() {
+        let size = [300_001, 20, 280_000, 5000, 7][round % 5];
+        host.set_len(size as u64).unwrap();
+        host.write_all_at(b"end", size as u64 - 3).unwrap();
+        sleep(Duration::from_micros(round as u64 * 37 % 400));
+        let length = File::open(view.join("file")).unwrap().read(&mut buffer).unwrap();
+        assert_eq!((length, &buffer[size - 3..size]), (size, &b"end"[..]), "round {round}");
+    }
+}
+
+#[test]
+fn large_reads_go_on_while_the_host_edits_the_file() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    let host = File::create(fx.workspace.join("large")).unwrap();
+    host.set_len(32 << 20).unwrap();
+    let edit = |round: u64| {
+        host.write_all_at(b"x", round * 4099 % (32 << 20)).unwrap();
+        fx.workspace.write("neighbour", round.to_string());
+        sleep(Duration::from_micros(200));
+    };
+    let read = "for reader in 1 2 3 4 5 6; do cat large | wc -c & done; wait";
+    let sizes = while_repeating(edit, || fx.sh(read).dir(&view).ok());
+    assert_eq!(sizes, "33554432\n".repeat(6));
+}
+
+#[test]
+fn a_watcher_in_the_view_hears_of_the_hosts_edits_but_not_of_hidden_ones() {
+    let fx = Fixture::new();
+    fx.workspace.write("src/edited", "").write("src/replaced", "").write("src/hidden", "");
+    let view = fx.mount(["--deny-read", "hidden"]);
+    let watcher =
+        inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC).unwrap();
+    let changes =
+        inotify::WatchFlags::MODIFY | inotify::WatchFlags::CREATE | inotify::WatchFlags::MOVED_TO;
+    inotify::add_watch(&watcher, view.join("src"), changes).unwrap();
+    fx.workspace
+        .write("src/hidden", "x")
+        .write("src/edited", "x")
+        .write("src/made", "")
+        .write("temporary", "");
+    fs::rename(fx.workspace.join("temporary"), fx.workspace.join("src/replaced")).unwrap();
+    let before = fx.workspace.stat("src/edited").modified().unwrap();
+    view.write("src/own", "");
+
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let (mut events, mut heard) = (inotify::Reader::new(&watcher, &mut buffer), Vec::new());
+    eventually("it hears of each", || {
+        while let Ok(event) = events.next() {
+            heard.extend(event.file_name().map(|name| name.to_string_lossy().into_owned()));
+        }
+        ["edited", "made", "replaced", "own"].iter().all(|name| heard.iter().any(|it| it == name))
+    });
+    assert!(!heard.contains(&"hidden".to_owned()));
+    assert_eq!(fx.workspace.stat("src/edited").modified().unwrap(), before);
+}
+
+#[test]
+fn a_program_written_in_the_view_runs_at_once_there_and_soon_on_the_host() {
+    let script = r#"
+        for round in {1..40}; do
+            cp /bin/true $view/$round; $view/$round; soon $host/$round
+            soon cp /bin/false $host/$round; if $view/$round; then exit 1; else [ $? = 1 ]; fi
+            soon cp /bin/true $view/$round; $view/$round
+        done"#;
+    in_namespace(&Fixture::new(), &format!("serve{script}")).ok();
+}

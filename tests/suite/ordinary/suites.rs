@@ -1,0 +1,98 @@
+//! Filesystem test suites from elsewhere.
+
+use std::collections::BTreeSet;
+
+use crate::support::*;
+
+const PJDFSTEST: &str = r#"
+[features]
+posix_fallocate = {}
+rename_ctime = {}
+utime_now = {}
+utimensat = {}
+[settings]
+naptime = 0.011
+[dummy_auth]
+entries = [["daemon", "daemon"], ["bin", "bin"]]
+"#;
+
+/// Apart from the cases that make a device node. The first makes a set-id file. The second skips
+/// itself, since the C library knows no link limit for FUSE.
+const EXCEPTIONS: [&str; 2] = ["chmod::clear_isgid_bit", "link::link_count_max"];
+
+const FSX: &str = "
+[weights]
+close_open = 1
+read = 10
+write = 10
+mapread = 10
+mapwrite = 10
+invalidate = 1
+truncate = 2
+fsync = 0.1
+fdatasync = 0.1
+posix_fallocate = 1
+punch_hole = 1
+sendfile = 1
+posix_fadvise = 1
+copy_file_range = 1
+";
+
+#[test]
+#[ignore = "needs root"]
+fn pjdfstest_passes_but_for_device_nodes_and_set_id_files() {
+    let fx = Fixture::new();
+    fx.root.write("pjdfstest.toml", PJDFSTEST);
+    let view = fx.mount(["--allow-other"]);
+    let runs = [&fx.root.mkdir("plain"), &view].map(|dir| {
+        fx.command("pjdfstest")
+            .args(["-c", &fx.root.text("pjdfstest.toml"), "-p", &dir.text("")])
+            .dir(dir)
+            .spawn()
+    });
+    let [plain, viewed] = runs.map(Process::wait);
+    let passed = |run: &Output| -> BTreeSet<String> {
+        run.stdout
+            .lines()
+            .filter_map(|line| Some(line.strip_suffix(" ok")?.trim().to_owned()))
+            .collect()
+    };
+    let (expected, passed) = (passed(&plain), passed(&viewed));
+    println!("pjdfstest: {} cases pass in the view, {} underneath", passed.len(), expected.len());
+    assert!(expected.len() > 300, "{plain}");
+    let makes_device = |case: &&String| case.ends_with("::block") || case.ends_with("::char");
+    let lost: Vec<_> = expected.difference(&passed).filter(|case| !makes_device(case)).collect();
+    assert_eq!(lost, EXCEPTIONS, "{viewed}");
+}
+
+fn fsx<const N: usize>(options: [&str; N]) {
+    let fx = Fixture::new();
+    fx.root.write("fsx.toml", FSX);
+    let view = fx.mount(options);
+    let operations = (2000 * effort()).to_string();
+    fx.command("fsx")
+        .args([
+            "-f",
+            &fx.root.text("fsx.toml"),
+            "-S",
+            "1",
+            "-N",
+            &operations,
+            "-P",
+            &fx.root.text(""),
+        ])
+        .arg(view.join("file"))
+        .timeout(patience())
+        .ok();
+    fx.command("cmp").args([view.join("file"), fx.workspace.join("file")]).ok();
+}
+
+#[test]
+fn fsx_finds_nothing() {
+    fsx([]);
+}
+
+#[test]
+fn fsx_finds_nothing_in_a_fixed_session() {
+    fsx(["--fixed"]);
+}
