@@ -1,7 +1,8 @@
 //! A glob for one path component.
 //!
-//! Names are bytes, yet `?` and `[..]` take a whole character where the bytes are UTF-8. Glob crates
-//! offer one or the other, and a deny that misses an accented name is a leak.
+//! Names are bytes, yet `?` and `[..]` take a whole character where the bytes are UTF-8. globset
+//! takes one byte, so its `caf?` and `caf[éè]` both miss `café`, and a deny that misses is a leak.
+//! It also has no way to spell a name that is not UTF-8.
 
 use unicode_normalization::UnicodeNormalization;
 

@@ -209,3 +209,12 @@ fn another_spelling_does_not_pass_a_deny_where_case_folds() {
         assert_eq!(exact.judge(&path, &Kind::File).read, Read::Allow, "{path:?}");
     }
 }
+
+#[test]
+fn a_wildcard_takes_a_whole_accented_letter_which_globset_does_not() {
+    let fx = Fixture::new();
+    for pattern in ["caf?", "caf[éè]", "caf[!a]"] {
+        assert_verdicts(&fx, &["--deny-read", pattern], "deny deny café\nallow allow cafés");
+        assert!(!globset::Glob::new(pattern).unwrap().compile_matcher().is_match("café"));
+    }
+}
