@@ -146,7 +146,10 @@ impl<'l> Merger<'l> {
     }
 
     fn take(&mut self, statement: Statement, grants: bool, untrusted: bool) {
-        if untrusted && !statement.restricts() {
+        // An ask also offers what nothing grants, which matters where it leaves the workspace.
+        let offers = statement.effect == Effect::Ask
+            && [&b"/"[..], b"~", b".."].iter().any(|start| statement.pattern.starts_with(start));
+        if untrusted && (offers || !statement.restricts()) {
             let Statement { axis, effect, rule, .. } = &statement;
             self.merged.left_out.push(match effect {
                 Effect::Lift => format!("lift {}", rule.pattern),

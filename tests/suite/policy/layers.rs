@@ -148,7 +148,7 @@ fn an_untrusted_file_only_narrows_and_says_what_it_lost() {
     assert_verdicts(&fx, &[], narrow);
     let notice = why(&fx, &["x"]).exits(0).stderr;
     assert_eq!(notice.lines().count(), 1);
-    for part in ["axisfs trust", "read.base all", "read.allow ~/a", "lift .env"] {
+    for part in ["axisfs trust", "read.base all", "read.allow ~/a", "read.ask ~/b", "lift .env"] {
         assert_contains(&notice, part);
     }
 
