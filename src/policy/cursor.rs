@@ -206,6 +206,14 @@ impl<'p> Cursor<'p> {
     ) -> Move<'p> {
         let kind = object.kind();
         let (from, onto) = (self.own_verdict(path, object), to.own_verdict(to_path, object));
+        // Its other names would show whatever the host later writes into the tracked secret.
+        if top
+            && kind == Kind::File
+            && to.own_verdict(to_path, &Kind::Absent).vouched
+            && object.is_linked()
+        {
+            return Move::Refused(Axis::Read, to.own_verdict(to_path, &Kind::File).read_rule);
+        }
         if top || !self.travels(to, kind) {
             let saved_over_secret = top && from.write == Write::Allow && to.admits(to_path, object);
             for end in [Some(from), (!saved_over_secret).then_some(onto)].into_iter().flatten() {

@@ -33,6 +33,7 @@ pub use context::{Context, Dirs, Environment, Mode};
 pub use cursor::Cursor;
 pub use error::Error;
 pub use folding::Folding;
+pub use git::MAX_SECRET_BYTES;
 pub use inquiry::{Answer, Inquiry};
 pub use layer::{AxisLayer, FILE_NAME, Group, Layer, Mention, load_layers};
 pub use matcher::escape;

@@ -34,7 +34,7 @@ pub trait Object {
         None
     }
 
-    /// Whether a file has several hard links. Asked only when it moves out of a `linked` deny.
+    /// Whether a file has several hard links. Asked only of a move.
     fn is_linked(&self) -> bool {
         true
     }
@@ -43,6 +43,21 @@ pub trait Object {
 impl Object for Kind {
     fn kind(&self) -> Kind {
         *self
+    }
+}
+
+/// The content of a regular file with one name.
+impl Object for Vec<u8> {
+    fn kind(&self) -> Kind {
+        Kind::File
+    }
+
+    fn content(&self, limit: u64) -> Option<Vec<u8>> {
+        (self.len() as u64 <= limit).then(|| self.clone())
+    }
+
+    fn is_linked(&self) -> bool {
+        false
     }
 }
 

@@ -13,6 +13,7 @@ use super::disk::held_path;
 use super::handles::HandleId;
 use super::nodes::NodeId;
 use super::stat::{Filesystem, SET_ID, Stat};
+use super::vouching::Edit;
 use super::{Attributes, Call};
 use crate::policy::{Read, Storage, Write};
 use crate::sys::thread::keep_set_id;
@@ -112,7 +113,7 @@ impl Call<'_> {
             fs::chownat(file, "", uid, gid, AtFlags::EMPTY_PATH)?;
         }
         if let Some(size) = changes.size {
-            view.truncate(subject.id, file, size)?;
+            self.edit(subject, file, Edit::Resize(size), || view.truncate(subject.id, file, size))?;
         }
         if changes.accessed.is_some() || changes.modified.is_some() {
             let times = Timestamps {
@@ -121,7 +122,7 @@ impl Call<'_> {
             };
             fs::utimensat(CWD, held_path(&file), &times, AtFlags::empty())?;
         }
-        self.wrote(subject.path(), &subject.verdict, file);
+        self.changed(subject.path());
         // A merged scratch directory is known by the host's number.
         let stat = view.store.disk.stat(file)?;
         let number = if stat.is_directory() { before.number } else { stat.number };

@@ -155,14 +155,6 @@ impl<'v> Call<'v> {
         self.view.witness.changed(self.op, path);
     }
 
-    /// Reports a change to a file's content, which the session now knows, having written it.
-    pub(super) fn wrote(&self, path: &Path, verdict: &Verdict, file: BorrowedFd) {
-        if verdict.vouched {
-            self.policy.vouch(path, &InHand(file, FileType::RegularFile));
-        }
-        self.changed(path);
-    }
-
     pub(super) fn folder(&self, id: NodeId) -> Result<Folder<'v>> {
         let Subject { mut place, cursor, .. } = self.visible(id)?;
         let path = place.paths.swap_remove(0);

@@ -103,7 +103,10 @@ impl<'v> Call<'v> {
             }
             other => other?,
         };
-        self.wrote(&slot.path, &verdict, held.file.as_fd());
+        if verdict.vouched {
+            self.policy.vouch(&slot.path, &Vec::new());
+        }
+        self.changed(&slot.path);
         let entry = self.admit(&folder, &slot, Found { stat: held.stat, side: held.side });
         let opening = Opening::new(entry.node, held, flags, &verdict, slot.storage);
         Ok((entry, opening))

@@ -11,6 +11,7 @@ use rustix::io::{Errno, ReadWriteFlags, Result};
 
 use super::handles::HandleId;
 use super::nodes::NodeId;
+use super::vouching::Edit;
 use super::{Call, Caller, Op, Route, View};
 use crate::policy::Read;
 use crate::sys::thread::keep_set_id;
@@ -52,19 +53,22 @@ impl Call<'_> {
     /// An append goes to the real end of the file, which the kernel may not know.
     pub fn write(&self, at: At, data: &[u8], append: bool) -> Result<usize> {
         let flags = if append { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
-        self.writing(at, |file| rustix::io::pwritev2(file, &[IoSlice::new(data)], at.offset, flags))
-            .inspect(|&length| self.view.extended(at.node, at.offset + length as u64))
+        let edit = if append { Edit::Append(data) } else { Edit::Write(at.offset, data) };
+        self.writing(at, edit, |file| {
+            rustix::io::pwritev2(file, &[IoSlice::new(data)], at.offset, flags)
+        })
+        .inspect(|&length| self.view.extended(at.node, at.offset + length as u64))
     }
 
     pub fn allocate(&self, at: At, length: u64, mode: FallocateFlags) -> Result<()> {
-        self.writing(at, |file| fs::fallocate(file, mode, at.offset, length))
+        self.writing(at, Edit::Opaque, |file| fs::fallocate(file, mode, at.offset, length))
     }
 
     pub fn copy(&self, mut from: At, mut to: At, length: u64) -> Result<usize> {
         let source = self.view.handles.get(from.node, from.handle)?.file();
         let subject = self.subject(from.node, Some(source.as_fd()))?;
         self.may_read(subject.path(), &subject.verdict, Read::Allow)?;
-        self.writing(to, |target| {
+        self.writing(to, Edit::Opaque, |target| {
             let length = length.min(COPY_LIMIT) as usize;
             fs::copy_file_range(
                 &source,
@@ -85,13 +89,13 @@ impl Call<'_> {
         self.may_read(subject.path(), &subject.verdict, Read::Allow).and(result)
     }
 
-    fn writing<T>(&self, at: At, write: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+    fn writing<T>(&self, at: At, edit: Edit, write: impl FnOnce(&File) -> Result<T>) -> Result<T> {
         let file = self.view.handles.get(at.node, at.handle)?.file();
         let subject = self.subject(at.node, Some(file.as_fd()))?;
         self.may_write(subject.path(), &subject.verdict)?;
         keep_set_id(false)?;
-        let result = write(&file);
-        self.wrote(subject.path(), &subject.verdict, file.as_fd());
+        let result = self.edit(&subject, file.as_fd(), edit, || write(&file));
+        self.changed(subject.path());
         result
     }
 }

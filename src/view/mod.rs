@@ -25,6 +25,7 @@ mod size;
 mod sqlite;
 mod stat;
 mod store;
+mod vouching;
 mod warming;
 mod watches;
 mod witness;

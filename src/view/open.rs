@@ -63,7 +63,7 @@ impl Call<'_> {
         };
         if truncates {
             self.view.truncate(node, held.file.as_fd(), 0)?;
-            self.wrote(subject.path(), &subject.verdict, held.file.as_fd());
+            self.changed(subject.path());
         }
         Ok(Opening::new(node, held, flags, &subject.verdict, subject.cursor.storage()))
     }

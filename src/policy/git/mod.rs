@@ -6,6 +6,7 @@ mod config;
 mod format;
 mod index;
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,8 +24,11 @@ use super::host::{Host, below};
 use super::{Environment, Kind, Object};
 
 const MAX_CHECKOUTS: usize = 512;
+/// Of one tracked secret. A file about to be renamed over it is vouched for while the old one stands.
+const MAX_VERSIONS: usize = 64;
 const MAX_POINTER_BYTES: u64 = 8192;
-const MAX_SECRET_BYTES: u64 = 1 << 20;
+/// A tracked secret that is any larger stays denied.
+pub const MAX_SECRET_BYTES: u64 = 1 << 20;
 
 /// The hooks that run in a working tree, for a `core.hooksPath` too wide to deny whole.
 const HOOK_NAMES: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit \
@@ -45,10 +49,10 @@ pub(super) struct Git {
     pub worktree_files: Vec<PathBuf>,
     /// The first path found to be both denied and tracked.
     pub first_withheld: OnceLock<PathBuf>,
-    /// Each working tree with its index. A submodule follows its parent.
+    /// Each working tree with its index. One that lies inside another comes after it.
     checkouts: Vec<(PathBuf, Index)>,
-    /// What the session last wrote to each tracked secret.
-    written: Mutex<HashMap<PathBuf, ObjectId>>,
+    /// Each tracked secret that the session has written, and what it wrote, latest first.
+    written: Mutex<HashMap<PathBuf, (Tracked, Vec<ObjectId>)>>,
 }
 
 impl Git {
@@ -57,13 +61,20 @@ impl Git {
         let has_git = |top: &&Path| host.kind(&top.join(".git")) != Kind::Absent;
         let Some(top) = host.workspace.ancestors().find(has_git) else { return git };
         let global = Config::global(host, home, environment);
-        let mut pending = vec![top.to_path_buf()];
+        let (mut pending, mut commons) = (vec![top.to_path_buf()], BTreeSet::new());
         for _ in 0..MAX_CHECKOUTS {
             let Some(top) = pending.pop() else { break };
-            if git.add_checkout(host, home, &top, global.clone()).is_some() {
+            if git.tops().any(|known| known == top) {
+                continue;
+            }
+            if let Some(common) = git.add_checkout(host, home, &top, global.clone()) {
                 pending.extend(config::submodules(host, &top));
+                if commons.insert(common.clone()) {
+                    pending.extend(git.add_worktrees(host, &common));
+                }
             }
         }
+        git.checkouts.sort_by(|(left, _), (right, _)| left.cmp(right));
         for paths in [&mut git.directories, &mut git.hooks, &mut git.files] {
             paths.sort();
             paths.dedup();
@@ -71,13 +82,18 @@ impl Git {
         git
     }
 
+    pub fn tops(&self) -> impl Iterator<Item = &Path> {
+        self.checkouts.iter().map(|(top, _)| top.as_path())
+    }
+
+    /// Returns its common directory.
     fn add_checkout(
         &mut self,
         host: &Host,
         home: &Path,
         top: &Path,
         mut config: Config,
-    ) -> Option<()> {
+    ) -> Option<PathBuf> {
         let dot_git = top.join(".git");
         let mut directory = host.canonical(&dot_git);
         if host.kind(&directory) != Kind::Directory {
@@ -108,20 +124,30 @@ impl Git {
         for hooks in &config.hooks_paths {
             self.add_hooks_path(host, top, top.join(hooks));
         }
+        self.files.append(&mut config.included);
+        self.checkouts.push((top.into(), Index::open(host, &directory, config.hash)));
+        self.directories.extend([directory, common.clone()]);
+        Some(common)
+    }
+
+    /// Returns the linked working trees that lie in the workspace.
+    fn add_worktrees(&mut self, host: &Host, common: &Path) -> Vec<PathBuf> {
+        let mut tops = Vec::new();
         for (name, _) in host.list(&common.join("worktrees")) {
             let worktree = common.join("worktrees").join(name);
             let file = pointer(host, &worktree.join("gitdir"), b"");
             let points_back =
-                |file: &PathBuf| pointer(host, file, b"gitdir: ").as_ref() == Some(&worktree);
-            self.worktree_files.extend(file.clone().filter(points_back));
+                |file: &&PathBuf| pointer(host, file, b"gitdir: ").as_ref() == Some(&worktree);
+            if let Some(file) = file.as_ref().filter(points_back) {
+                self.worktree_files.push(file.clone());
+                let top = file.parent().filter(|top| top.starts_with(&host.workspace));
+                tops.extend(top.map(PathBuf::from));
+            }
             self.files.extend(file);
             self.files.push(worktree.join("gitdir"));
             self.directories.push(worktree);
         }
-        self.files.append(&mut config.included);
-        self.checkouts.push((top.into(), Index::open(host, &directory, config.hash)));
-        self.directories.extend([directory, common]);
-        Some(())
+        tops
     }
 
     fn add_hooks_path(&mut self, host: &Host, top: &Path, hooks: PathBuf) {
@@ -147,7 +173,21 @@ impl Git {
     }
 
     fn tracked(&self, host: &Host, path: &Path) -> Option<Tracked> {
-        self.indexes(path).find_map(|(index, name)| index.get(host, name))
+        let indexed = self.indexes(path).find_map(|(index, name)| index.get(host, name));
+        indexed.or_else(|| Some(self.written.lock().get(path)?.0))
+    }
+
+    /// Also what `git worktree add` is about to check out. A session can forge such a tree, so
+    /// this alone must never show a file that holds something else.
+    fn tracked_or_expected(&self, host: &Host, path: &Path) -> Option<Tracked> {
+        let in_new_worktree = |top: &Path| {
+            let name = below(path, top)?;
+            let tracked = self.checkouts.iter().find_map(|(_, index)| index.get(host, name))?;
+            let is_new = || self.tops().all(|known| known != top);
+            (is_new() && host.kind(&top.join(".git")) == Kind::File).then_some(tracked)
+        };
+        let tops = path.ancestors().skip(1).take_while(|top| top.starts_with(&host.workspace));
+        self.tracked(host, path).or_else(|| tops.filter_map(in_new_worktree).next())
     }
 
     pub fn tracks(&self, host: &Host, path: &Path) -> bool {
@@ -167,20 +207,25 @@ impl Git {
 
     /// Whether `path` is tracked and `object` holds nothing that the session could not learn anyway.
     pub fn knows(&self, host: &Host, path: &Path, object: &dyn Object) -> bool {
-        let Some(tracked) = self.tracked(host, path) else { return false };
+        let Some(tracked) = self.tracked_or_expected(host, path) else { return false };
+        let wrote = |id| self.written.lock().get(path).is_some_and(|(_, ids)| ids.contains(&id));
         match object.kind() {
             Kind::Absent => true,
             Kind::Directory => false,
             Kind::Symlink => tracked.is_symlink,
-            Kind::File => blob_id(object, tracked).is_some_and(|id| {
-                id == tracked.id || id.is_empty_blob() || self.written.lock().get(path) == Some(&id)
-            }),
+            Kind::File => blob_id(object, tracked)
+                .is_some_and(|id| id == tracked.id || id.is_empty_blob() || wrote(id)),
         }
     }
 
     pub fn vouch(&self, host: &Host, path: &Path, object: &dyn Object) {
-        if let Some(id) = self.tracked(host, path).and_then(|tracked| blob_id(object, tracked)) {
-            self.written.lock().insert(path.into(), id);
+        if let Some(tracked) = self.tracked_or_expected(host, path)
+            && let Some(id) = blob_id(object, tracked)
+        {
+            let mut written = self.written.lock();
+            let (_, ids) = written.entry(path.into()).or_insert((tracked, Vec::new()));
+            ids.insert(0, id);
+            ids.truncate(MAX_VERSIONS);
         }
     }
 }

@@ -1,7 +1,10 @@
 //! What the built-in groups protect, and the ordinary work that they must leave alone.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{FileExt, symlink};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::append;
 use crate::support::*;
@@ -105,4 +108,48 @@ fn a_credential_store_is_hidden_at_the_target_of_its_symlink() {
     assert_errno(fs::read(view.join("dotfiles/ssh/id_ed25519")), Errno::NOENT);
     assert_errno(fs::rename(view.join("dotfiles"), view.join("moved")), Errno::ACCESS);
     assert!(view.has("dotfiles/vimrc"));
+}
+
+fn committed_env_file() -> Fixture {
+    let fx = Fixture::new();
+    fx.workspace.write(".env", "PORT=80\n");
+    fx.commit_all(&fx.workspace);
+    fx
+}
+
+#[test]
+fn a_committed_env_file_takes_every_kind_of_edit() {
+    let fx = committed_env_file();
+    let script = "echo A=1 >>.env; printf 9 | dd of=.env bs=1 seek=5 conv=notrunc status=none
+        truncate -s 10 .env; sed -i s/A=/B/ .env; cp .env copy; echo >>copy; cp copy .env
+        chmod 600 .env; cat .env; git checkout -q .env; cat .env";
+    let view = fx.mount([]);
+    assert_eq!(fx.sh(script).dir(&view).ok(), "PORT=90\nB\nPORT=80\n");
+}
+
+#[test]
+fn a_committed_env_file_gains_no_second_name() {
+    let fx = committed_env_file();
+    let view = fx.mount([]);
+    assert_errno(fs::hard_link(view.join(".env"), view.join("spy")), Errno::ACCESS);
+    fx.sh("cp .env draft; ln draft spy").dir(&view).ok();
+    assert_errno(fs::rename(view.join("draft"), view.join(".env")), Errno::ACCESS);
+}
+
+#[test]
+fn writing_to_a_committed_env_file_never_vouches_for_the_hosts_edit() {
+    let fx = committed_env_file();
+    let (view, real) = (fx.mount([]), fx.workspace.join(".env"));
+    for round in 0..100 {
+        fs::write(&real, "PORT=80\n").unwrap();
+        let file = fs::File::options().write(true).open(view.join(".env")).unwrap();
+        let edited = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| while !edited.load(Relaxed) && file.write_at(b"P", 0).is_ok() {});
+            std::thread::sleep(Duration::from_millis(2));
+            append(&real, &format!("KEY={round}\n")).unwrap();
+            edited.store(true, Relaxed);
+        });
+        assert_errno(fs::read(view.join(".env")), Errno::ACCESS);
+    }
 }
