@@ -1,10 +1,11 @@
 //! A git index as it was when the session started, parsed when it is first needed.
 
 use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::SystemTime;
 
+use gix_hash::ObjectId;
 use parking_lot::Mutex;
 
 use super::format::{self, Entry, MAX_BYTES, Tracked};
@@ -15,11 +16,12 @@ const COPIED_BYTES: u64 = 128 << 10;
 
 enum Snapshot {
     Copied(Vec<u8>),
-    /// git replaces the index by renaming, so an open file keeps the old content. One that was
-    /// rewritten in place is not believed.
+    /// git replaces the index by renaming, so an open file keeps the old content. That moves its
+    /// ctime just as rewriting it in place does, and then only the checksum tells the two apart.
     Held {
         file: File,
-        stamp: (u64, SystemTime),
+        ctime: (i64, i64),
+        checksum: ObjectId,
     },
 }
 
@@ -32,32 +34,42 @@ pub(super) struct Index {
 }
 
 impl Snapshot {
-    fn take(host: &Host, path: &Path) -> Option<Self> {
+    fn take(host: &Host, path: &Path, hash: gix_hash::Kind) -> Option<Self> {
         let file = host.open_file(path).ok()?;
-        match stamp(&file)? {
-            (..=COPIED_BYTES, _) => read_all(&file, MAX_BYTES).ok().map(Self::Copied),
-            stamp => Some(Self::Held { file, stamp }),
+        let (ctime, size, mut checksum) = (ctime(&file)?, file.metadata().ok()?.len(), hash.null());
+        if size > COPIED_BYTES {
+            file.read_exact_at(checksum.as_mut_slice(), size - hash.len_in_bytes() as u64).ok()?;
+        }
+        // `index.skipHash` leaves zeros there.
+        match checksum.is_null() {
+            true => read_all(&file, MAX_BYTES).ok().map(Self::Copied),
+            false => Some(Self::Held { file, ctime, checksum }),
         }
     }
 
     fn into_bytes(self) -> Option<Vec<u8>> {
         match self {
             Self::Copied(bytes) => Some(bytes),
-            Self::Held { file, stamp: then } => {
-                read_all(&file, MAX_BYTES).ok().filter(|_| stamp(&file) == Some(then))
-            }
+            Self::Held { file, ctime: then, checksum } => read_all(&file, MAX_BYTES)
+                .ok()
+                .filter(|bytes| ctime(&file) == Some(then) || has_checksum(bytes, checksum)),
         }
     }
 }
 
-fn stamp(file: &File) -> Option<(u64, SystemTime)> {
-    let metadata = file.metadata().ok()?;
-    Some((metadata.len(), metadata.modified().ok()?))
+fn ctime(file: &File) -> Option<(i64, i64)> {
+    file.metadata().ok().map(|metadata| (metadata.ctime(), metadata.ctime_nsec()))
+}
+
+fn has_checksum(index: &[u8], checksum: ObjectId) -> bool {
+    let mut hasher = gix_hash::hasher(checksum.kind());
+    hasher.update(&index[..index.len().saturating_sub(checksum.kind().len_in_bytes())]);
+    hasher.try_finalize().is_ok_and(|found| found == checksum)
 }
 
 impl Index {
     pub fn open(host: &Host, directory: &Path, hash: gix_hash::Kind) -> Self {
-        let snapshot = Mutex::new(Snapshot::take(host, &directory.join("index")));
+        let snapshot = Mutex::new(Snapshot::take(host, &directory.join("index"), hash));
         Self { directory: directory.into(), hash, snapshot, entries: OnceLock::new() }
     }
 
@@ -88,8 +100,10 @@ impl Index {
 
     fn parse(&self, host: &Host) -> Option<Vec<Entry>> {
         let bytes = self.snapshot.lock().take()?.into_bytes()?;
-        let shared =
-            |id| host.read(&self.directory.join(format!("sharedindex.{id}")), MAX_BYTES).ok();
+        let shared = |id| {
+            let bytes = host.read(&self.directory.join(format!("sharedindex.{id}")), MAX_BYTES);
+            bytes.ok().filter(|bytes| has_checksum(bytes, id))
+        };
         let mut entries = format::entries(&bytes, self.hash, shared)?;
         entries.sort_by(|(left, _), (right, _)| left.cmp(right));
         Some(entries)

@@ -3,16 +3,8 @@ use axisfs::policy::{Kind, Mode, Object, Read};
 use super::{assert_answers, assert_verdicts, context, json, resolve, why};
 use crate::support::{Fixture, assert_contains};
 
-pub struct Content(pub &'static str);
-
-impl Object for Content {
-    fn kind(&self) -> Kind {
-        Kind::File
-    }
-
-    fn content(&self, _limit: u64) -> Option<Vec<u8>> {
-        Some(self.0.into())
-    }
+pub fn content(text: &str) -> Vec<u8> {
+    text.into()
 }
 
 #[test]
@@ -44,8 +36,8 @@ fn tracked_files_are_found_in_every_form_of_index() {
             ("vault/a/key", &Kind::File, Read::Withheld),
             ("vault/added", &Kind::File, Read::Withheld),
             ("vault/gone", &Kind::File, Read::Deny),
-            (".env", &Content("new"), Read::Allow),
-            (".env", &Content("old"), Read::Withheld),
+            (".env", &content("new"), Read::Allow),
+            (".env", &content("old"), Read::Withheld),
         ] {
             let read = policy.judge(&fx.workspace.join(path), object).read;
             assert_eq!(read, expected, "{path} after {init}; {convert}");
@@ -75,15 +67,15 @@ fn a_tracked_env_file_shows_only_content_that_the_session_knows() {
     fx.workspace.write(".env", "committed");
     fx.commit_all(&fx.workspace);
     let (policy, path) = (resolve(context(&fx, Mode::Mount), ""), fx.workspace.join(".env"));
-    assert!(policy.judge(&path, &Content("committed")).vouched);
+    assert!(policy.judge(&path, &content("committed")).vouched);
     assert!(policy.judge(&path, &Kind::Absent).vouched);
-    assert_eq!(policy.judge(&path, &Content("mine")).read, Read::Withheld);
-    policy.vouch(&path, &Content("mine"));
+    assert_eq!(policy.judge(&path, &content("mine")).read, Read::Withheld);
+    policy.vouch(&path, &content("mine"));
     let later = resolve(policy.context().clone(), "");
-    assert_eq!(later.judge(&path, &Content("mine")).read, Read::Allow);
-    assert_eq!(later.judge(&path, &Content("the host's")).read, Read::Withheld);
+    assert_eq!(later.judge(&path, &content("mine")).read, Read::Allow);
+    assert_eq!(later.judge(&path, &content("the host's")).read, Read::Withheld);
     let denied = resolve(policy.context().clone(), "read.deny = ['.env']");
-    assert_eq!(denied.judge(&path, &Content("committed")).read, Read::Withheld);
+    assert_eq!(denied.judge(&path, &content("committed")).read, Read::Withheld);
 
     fx.workspace.write(".env", "secret");
     assert_contains(&fx.axisfs(["show"]).exits(0).stderr, "git's history");
@@ -211,4 +203,26 @@ fn a_subdirectory_belongs_to_its_repository() {
     assert_eq!(shown["workspace"], fx.workspace.to_str().unwrap());
     let named = why(&fx, &["--workspace", "."]).dir(&web);
     assert_answers(&fx, named, "allow allow .env\ndeny deny ../../top");
+}
+
+#[test]
+fn an_index_rewritten_in_place_is_not_believed() {
+    for (setup, target) in [
+        ("true", ".git/index"),
+        ("git -c index.skipHash=true update-index --force-write-index", ".git/index"),
+        ("git update-index --split-index", ".git/sharedindex.*"),
+    ] {
+        let fx = Fixture::new();
+        fx.sh("touch old.k $(seq 2500)").ok();
+        fx.commit_all(&fx.workspace);
+        fx.sh(setup).ok();
+        let policy = resolve(context(&fx, Mode::Mount), "read.deny = ['*.k']");
+        fx.sh(format!(
+            r"f=$(echo {target}); cp -p $f copy; LC_ALL=C sed 's/old\.k/new.k/' copy >$f
+              touch -r copy $f"
+        ))
+        .ok();
+        let read = policy.judge(&fx.workspace.join("new.k"), &Kind::File).read;
+        assert_eq!(read, Read::Deny, "after {setup}");
+    }
 }

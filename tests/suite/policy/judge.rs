@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axisfs::policy::{Axis, Kind, Mode, Move, Policy, Read, Rule, Write};
 
-use super::git::Content;
+use super::git::content;
 use super::{context, resolve};
 use crate::support::Fixture;
 
@@ -56,10 +56,10 @@ fn a_tracked_env_file_may_be_replaced_only_while_it_holds_no_secret() {
     let policy = resolve(context(&fx, Mode::Mount), "");
     let [from, to] = ["draft", ".env"].map(|name| fx.workspace.join(name));
     let save = |text| {
-        policy.cursor(&from).judge_move(&from, &policy.cursor(&to), &to, &Content(text), true)
+        policy.cursor(&from).judge_move(&from, &policy.cursor(&to), &to, &content(text), true)
     };
     assert_eq!(save("mine"), Move::Allowed);
-    assert_eq!(policy.judge(&to, &Content("mine")).read, Read::Allow);
+    assert_eq!(policy.judge(&to, &content("mine")).read, Read::Allow);
     fx.workspace.write(".env", "the host's");
     assert!(matches!(save("again"), Move::Refused(Axis::Read, Some(_))));
 }
