@@ -7,6 +7,7 @@
 //! | `$PATH_PREFIX` | `/p` for each `/p/bin` among those, unless it is home |
 //! | `$COMMAND` | each part of the command's installation |
 //! | `$GIT_DIR`, `$GIT_HOOKS`, `$GIT_FILES` | the repository's git directories, its hooks, and the other files that steer git |
+//! | `$GIT_TOP` | the top of each of its working trees |
 //! | `$GIT_WORKTREE_FILES` | the `.git` file of each linked worktree |
 //! | `$WORKSPACE_DASHED`, `$CWD_DASHED` | that path with `-` for all but ASCII letters and digits |
 //! | `$WORKSPACE_SHA1`, `$CWD_SHA256` | that path's digest |
@@ -176,6 +177,7 @@ impl Variables<'_> {
             }
             "GIT_DIR" => literals(&context.git.directories),
             "GIT_WORKTREE_FILES" => literals(&context.git.worktree_files),
+            "GIT_TOP" => context.git.tops().map(literal).collect(),
             "GIT_HOOKS" => literals(&context.git.hooks),
             "GIT_FILES" => literals(&context.git.files),
             "WORKSPACE_DASHED" => vec![dashed(context.workspace())],

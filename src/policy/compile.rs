@@ -167,8 +167,12 @@ impl Compiler<'_> {
                 let trail = self.trail(root, name, &pattern.rest);
                 self.mark(end(&trail), Mark::Restrict(Hit { rule, reach, inherited }));
                 self.flag(before_end(&trail), flags);
+                // Guarding a `**` forbids every symlink below it. Built-in rules have one only
+                // inside git's directories, where no link belongs.
+                let mut way = Trail::from_slice(before_end(&trail));
+                way.retain(|node| origin == Origin::Builtin || !self.table.automaton.loops(*node));
                 if only != Some(Only::Linked) {
-                    self.guard(before_end(&trail), rule);
+                    self.guard(&way, rule);
                 }
             }
         }
@@ -336,12 +340,9 @@ impl Compiler<'_> {
         nodes.iter().for_each(|&node| self.table.automaton[node].ahead |= flags);
     }
 
-    /// A `**` is passed over: guarding it would forbid every symlink below.
     fn guard(&mut self, nodes: &[NodeId], rule: RuleId) {
         for &node in nodes {
-            if !self.table.automaton.loops(node) {
-                self.table.automaton[node].link_guard.get_or_insert(rule);
-            }
+            self.table.automaton[node].link_guard.get_or_insert(rule);
         }
     }
 }

@@ -135,3 +135,34 @@ fn the_index_of_the_host_is_valid_in_every_mount() {
     fx.sh("touch main.c").ok();
     assert_contains(&files_read(&fx.mount([])), "main.c");
 }
+
+#[test]
+fn worktrees_in_the_workspace_keep_their_committed_env_files() {
+    let fx = repository();
+    fx.workspace.write(".env.test", "PORT=80\n").write(".git/info/exclude", "trees\nsvc");
+    fx.commit_all(&fx.workspace);
+    fx.sh("git worktree add -q trees/old").ok();
+    fx.workspace.write("svc/.env.test", "KEY=abc");
+    let view = fx.mount([]);
+    let script = "git worktree add -q trees/new; cat trees/{old,new}/.env.test
+        git -C trees/old status --porcelain; git -C trees/new status --porcelain";
+    assert_eq!(fx.sh(script).dir(&view).ok(), "PORT=80\nPORT=80\n");
+    for tree in ["old", "new"] {
+        let name = format!("trees/{tree}/.env.test");
+        fx.workspace.write(&name, "KEY=abc");
+        assert_errno(fs::read(view.join(name)), Errno::ACCESS);
+    }
+    fx.sh("git worktree add -q trees/brief; git worktree remove trees/brief").dir(&view).ok();
+    view.write("svc/.git", "gitdir: ../.git/worktrees/new");
+    assert!(!view.has("svc/.env.test"));
+    assert_errno(fs::write(view.join("svc/.env.test"), ""), Errno::ACCESS);
+}
+
+#[test]
+fn no_stand_in_for_the_git_directory_can_be_made() {
+    let fx = repository();
+    let view = fx.mount([]);
+    assert_errno(fs::write(view.join("HEAD"), "ref: refs/heads/main\n"), Errno::ACCESS);
+    let modules = view.mkdir(".git/modules/deps");
+    assert_errno(std::os::unix::fs::symlink("../../../x", modules.join("lib")), Errno::ACCESS);
+}
