@@ -12,7 +12,7 @@ use super::create::keepable;
 use super::disk::{held_path, present};
 use super::nodes::NodeId;
 use super::scratch::{self, End};
-use super::store::{Found, Held, Side};
+use super::store::{Held, Side};
 use super::{Call, Entry};
 use crate::policy::{Axis, Cursor, Kind, Move, Object, Storage};
 
@@ -111,15 +111,18 @@ impl<'v> Call<'v> {
         };
         let side = folder.directory.make_room(name, slot.storage)?;
         let directory = folder.directory.on(side)?;
+        // A link into scratch would let a later session, with other axes, reach the host's file.
+        // pnpm uses its store only if one succeeds, so the layer gets a copy.
+        if side == Side::Layer && source.side == Side::Host {
+            scratch::copy(&source, directory, name, RenameFlags::NOREPLACE)?;
+            self.changed(&slot.path);
+            let found = folder.directory.find(name, slot.storage)?.ok_or(Errno::NOENT)?;
+            return Ok(self.admit(&folder, &slot, found));
+        }
         fs::linkat(CWD, held_path(&source.file), directory, name, AtFlags::SYMLINK_FOLLOW)
             .map_err(|error| self.unless_hidden(error, &folder, &slot))?;
         self.changed(&slot.path);
         let stat = self.view.store.disk.stat(&source.file)?;
-        if slot.storage != subject.cursor.storage() {
-            // The names of one node lie on one side.
-            self.view.coherence.kernel().inspect(|kernel| kernel.drop_attributes(node));
-            return Ok(self.admit(&folder, &slot, Found { stat, side }));
-        }
         let mut nodes = self.view.nodes.lock();
         nodes.attach(node, parent, name);
         nodes.count_lookup(node, &stat);

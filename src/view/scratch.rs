@@ -199,7 +199,7 @@ pub fn rename(from: End, to: End, source: &Held) -> Result<()> {
 }
 
 /// Puts a whole copy of `original` at `name` in one step.
-fn copy(original: &Held, directory: BorrowedFd, name: &OsStr, how: RenameFlags) -> Result<()> {
+pub fn copy(original: &Held, directory: BorrowedFd, name: &OsStr, how: RenameFlags) -> Result<()> {
     let staged = staging_name();
     let placed = write_copy(original, directory, &staged)
         .and_then(|()| fs::renameat_with(directory, &staged, directory, name, how));

@@ -116,6 +116,18 @@ fn scratch_lasts_for_its_workspace_until_it_is_cleaned() {
 }
 
 #[test]
+fn a_link_into_scratch_gives_a_later_session_no_way_to_the_hosts_file() {
+    let fx = Fixture::new();
+    fx.home.mkdir(".cache/pip");
+    fx.workspace.write("file", "old\n");
+    fx.run(&[], "ln file ~/.cache/pip/alias").ok();
+    fx.workspace.write("file", "new\n");
+    let script = "echo more >>~/.cache/pip/alias; cat ~/.cache/pip/alias";
+    assert_eq!(fx.run(&["--deny-read", "./file"], script).ok(), "old\nmore\n");
+    assert_eq!(fx.workspace.read("file"), "new\n");
+}
+
+#[test]
 fn clean_leaves_the_scratch_of_a_running_session() {
     let fx = Fixture::new();
     fx.home.mkdir(".cache/pip");
