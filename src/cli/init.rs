@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::Context as _;
 
 use super::output::printable;
 use super::policy_args::WorkspaceArg;
+use crate::policy::import::importable;
 use crate::policy::{FILE_NAME, Mode};
 
 /// It states no base, so it changes nothing until it is edited, whatever the user's defaults are.
@@ -38,10 +40,25 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let path = self.workspace.context(Mode::Mount)?.workspace().join(FILE_NAME);
+        let context = self.workspace.context(Mode::Mount)?;
+        let path = context.workspace().join(FILE_NAME);
         File::create_new(&path)
             .and_then(|mut file| file.write_all(TEMPLATE.as_bytes()))
             .with_context(|| format!("cannot create {}", path.display()))?;
-        Ok(writeln!(io::stdout(), "wrote {}", printable(&path))?)
+        let mut out = io::stdout().lock();
+        writeln!(out, "wrote {}", printable(&path))?;
+        let found = importable(&context);
+        if !found.is_empty() {
+            writeln!(out, "To start from another tool's rules instead, run in the workspace:")?;
+        }
+        for file in found {
+            // The names are fixed, so none needs quoting.
+            let name = match file.strip_prefix(context.workspace()) {
+                Ok(name) => name.into(),
+                Err(_) => Path::new("~").join(file.strip_prefix(context.home())?),
+            };
+            writeln!(out, "  axisfs import {} > {FILE_NAME}", name.display())?;
+        }
+        Ok(())
     }
 }

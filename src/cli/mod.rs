@@ -1,8 +1,11 @@
 //! The command line: one file a command, parsing and printing only.
 
 mod clean;
+mod doctor;
 mod filter;
+mod import;
 mod init;
+mod manuals;
 mod mount;
 mod output;
 mod policy_args;
@@ -40,10 +43,14 @@ enum Command {
     Show(show::Args),
     Filter(filter::Args),
     Init(init::Args),
+    Import(import::Args),
     Trust(trust::Args),
+    Doctor(doctor::Args),
     #[command(name = crate::fuse::companion::COMMAND, hide = true)]
     Companion,
     Clean(clean::Args),
+    #[command(hide = true)]
+    Manuals(manuals::Args),
 }
 
 impl Command {
@@ -56,9 +63,12 @@ impl Command {
             Self::Show(args) => args.run()?,
             Self::Filter(args) => args.run()?,
             Self::Init(args) => args.run()?,
+            Self::Import(args) => args.run()?,
+            Self::Doctor(args) => return args.run(),
             Self::Trust(args) => args.run()?,
             Self::Companion => crate::fuse::companion::main()?,
             Self::Clean(args) => args.run()?,
+            Self::Manuals(args) => args.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -9,5 +9,5 @@ mod mountpoint;
 mod server;
 mod waiting;
 
-pub use mountpoint::{Mountpoint, mount_data};
+pub use mountpoint::{Mountpoint, check_device, mount_data};
 pub use server::Server;

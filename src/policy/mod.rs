@@ -14,6 +14,7 @@ mod error;
 mod folding;
 mod git;
 mod host;
+pub mod import;
 mod inquiry;
 mod layer;
 mod matcher;

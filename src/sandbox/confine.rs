@@ -1,7 +1,9 @@
 //! Takes from the command what namespaces leave it. None of this can be undone.
 
 use anyhow::{Context, Result, bail};
-use landlock::{CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetError, Scope};
+use landlock::{
+    CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetError, Scope,
+};
 use rustix::io::Errno;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
@@ -9,7 +11,7 @@ use super::{Network, Options, seccomp, tell};
 
 pub fn restrict_self(options: &Options) -> Result<()> {
     drop_capabilities().context("cannot drop capabilities")?;
-    let scoped = scope().is_ok();
+    let scoped = scopes().and_then(RulesetCreated::restrict_self).is_ok();
     let closed_family = match options.network {
         // No network namespace holds a virtual machine's sockets to its host.
         Network::None => Some(libc::AF_VSOCK),
@@ -46,11 +48,9 @@ fn drop_capabilities() -> Result<(), Errno> {
 
 /// Keeps abstract sockets, which belong to the network, and signals to the process group, which the
 /// caller shares, from reaching outside. Any rule about files would forbid nested sandboxes to mount.
-fn scope() -> Result<(), RulesetError> {
+pub fn scopes() -> Result<RulesetCreated, RulesetError> {
     Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .scope(Scope::AbstractUnixSocket | Scope::Signal)?
-        .create()?
-        .restrict_self()
-        .map(drop)
+        .create()
 }

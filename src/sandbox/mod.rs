@@ -19,6 +19,7 @@ mod front;
 mod init;
 mod layout;
 mod namespaces;
+pub mod probe;
 mod root;
 mod scratch;
 mod seccomp;

@@ -25,6 +25,11 @@ pub struct MountedView {
 /// Moves this process into new namespaces. It keeps the host's process ids, and therefore so do
 /// the view's requests; its next child is process 1 of the sandbox.
 pub fn enter(network: Network) -> Result<MountedView> {
+    leave_host(network)?;
+    mount_view()
+}
+
+pub fn leave_host(network: Network) -> Result<()> {
     enter_user_namespace().map_err(no_namespaces)?;
     let mut others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
     others.set(CloneFlags::CLONE_NEWNET, network == Network::None);
@@ -35,7 +40,7 @@ pub fn enter(network: Network) -> Result<MountedView> {
     if network == Network::None {
         raise_loopback().context("cannot bring up the loopback interface")?;
     }
-    mount_view()
+    Ok(())
 }
 
 /// Every id means inside what it means outside. An ordinary user may map only their own.

@@ -1,5 +1,7 @@
 //! Tests through real mounts and real tools.
 
+mod doctor;
+mod import;
 mod model;
 mod mount;
 mod ordinary;

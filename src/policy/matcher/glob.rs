@@ -31,7 +31,7 @@ pub(super) enum Clue<'g> {
 }
 
 impl Glob {
-    pub(super) fn parse(mut text: &[u8]) -> Result<Self, Flaw> {
+    pub fn parse(mut text: &[u8]) -> Result<Self, Flaw> {
         let mut tokens = Vec::new();
         while let Some(byte) = text.split_off_first() {
             match byte {
@@ -55,7 +55,7 @@ impl Glob {
     }
 
     /// The one name that it matches, if it has no wildcard.
-    pub(super) fn literal(&self) -> Option<&[u8]> {
+    pub fn literal(&self) -> Option<&[u8]> {
         match self.0.as_slice() {
             [Token::Literal(name)] => Some(name),
             _ => None,
@@ -92,7 +92,7 @@ impl Glob {
     }
 
     /// Only the latest star is ever retried, which bounds the work by name × glob.
-    pub(super) fn matches(&self, mut name: &[u8]) -> bool {
+    pub fn matches(&self, mut name: &[u8]) -> bool {
         let mut tokens = self.0.as_slice();
         let mut retry = None;
         loop {

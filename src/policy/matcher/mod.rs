@@ -5,6 +5,7 @@ mod glob;
 mod pattern;
 
 pub(super) use automaton::{Automaton, Name, NodeId, Root};
+pub use glob::Glob;
 pub use pattern::escape;
 pub(super) use pattern::{Anchor, Pattern, Segment, with_literal_root};
 

@@ -39,7 +39,7 @@ fn assert_answers(fx: &Fixture, why: Cmd, table: &str) {
 }
 
 #[track_caller]
-fn assert_verdicts(fx: &Fixture, options: &[&str], table: &str) {
+pub fn assert_verdicts(fx: &Fixture, options: &[&str], table: &str) {
     assert_answers(fx, why(fx, options), table);
 }
 

@@ -1,0 +1,173 @@
+//! Claude Code's `settings.json`: its `Read()` and `Edit()` rules, and its sandbox's paths.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::draft::push_new;
+use super::ignore::{self, Line};
+use super::place::Dialect;
+use super::{Draft, Outcome, Place, check_count, sandbox_runtime};
+use crate::policy::{Axis, Base, Context, Effect};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Settings {
+    permissions: Permissions,
+    sandbox: sandbox_runtime::Settings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Permissions {
+    allow: Vec<String>,
+    ask: Vec<String>,
+    deny: Vec<String>,
+    additional_directories: Vec<String>,
+    default_mode: String,
+}
+
+/// One rule about files.
+struct Rule<'t> {
+    text: &'t str,
+    axis: Axis,
+    /// `None` for every use of the tool.
+    path: Option<&'t str>,
+}
+
+pub(super) fn import(
+    context: &Context,
+    directory: &Path,
+    Settings { permissions, sandbox }: Settings,
+    draft: &mut Draft,
+) -> Outcome {
+    let Permissions { allow, ask, deny, additional_directories, default_mode } = &permissions;
+    check_count(allow.len() + ask.len() + deny.len() + additional_directories.len())?;
+    let sources = sources(context, directory);
+    sandbox.add_rules(context, &sources[0], draft)?;
+    for text in additional_directories {
+        let (start, rest) = Place::start(text, &Place::WORKSPACE);
+        draft.allow(Axis::Read, start.join(rest));
+        match default_mode.as_str() {
+            "acceptEdits" | "bypassPermissions" => draft.allow(Axis::Write, start.join(rest)),
+            _ => draft.note(format!("`{text}` is read-only, since editing there took a prompt")),
+        }
+    }
+    for rule in rules(allow, Effect::Allow, draft) {
+        rule.grant(&sources, draft);
+    }
+    for rule in rules(ask, Effect::Ask, draft) {
+        rule.ask(&sources, draft);
+    }
+    let denies = rules(deny, Effect::Deny, draft);
+    for axis in Axis::BOTH {
+        let mut relative = Vec::new();
+        for rule in denies.iter().filter(|rule| rule.axis == axis) {
+            rule.deny(&sources, &mut relative, draft)?;
+        }
+        ignore::deny_all(&relative, axis, draft)?;
+    }
+    Ok(())
+}
+
+/// Where `/path` may start, the likeliest first. It depends on how Claude Code is given the file.
+fn sources(context: &Context, directory: &Path) -> Vec<Place> {
+    let project = directory.parent().filter(|_| directory.ends_with(".claude"));
+    if project == Some(context.home()) {
+        return vec![Place::of(context, directory)];
+    }
+    let mut sources = vec![Place::of(context, project.unwrap_or(directory))];
+    push_new(&mut sources, Place::WORKSPACE);
+    sources
+}
+
+fn rules<'t>(list: &'t [String], effect: Effect, draft: &mut Draft) -> Vec<Rule<'t>> {
+    let (mut rules, mut others) = (Vec::new(), Vec::new());
+    for text in list {
+        let (tool, path) = text.trim().split_once('(').unwrap_or((text.trim(), ""));
+        let path = Some(path.strip_suffix(')').unwrap_or(path)).filter(|p| !matches!(*p, "" | "*"));
+        let restricts = effect != Effect::Allow && !path.is_some_and(|p| p.starts_with('!'));
+        // Claude Code ignores a path given to its other file tools, but the intent is plain.
+        let axes: &[Axis] = match tool {
+            "Read" => &[Axis::Read],
+            "Edit" => &[Axis::Write],
+            "Glob" | "Grep" if restricts && path.is_some() => &[Axis::Read],
+            "Write" if restricts => &[Axis::Write],
+            "MultiEdit" | "NotebookEdit" if restricts && path.is_some() => &[Axis::Write],
+            "*" if restricts => &Axis::BOTH,
+            _ => &[],
+        };
+        others.extend(axes.is_empty().then(|| format!("`{text}`")));
+        rules.extend(axes.iter().map(|&axis| Rule { text, axis, path }));
+    }
+    if !others.is_empty() {
+        draft.note(format!("left out of `{effect}`, as no file rule: {}", others.join(", ")));
+    }
+    rules
+}
+
+/// The places that a path with one of the three prefixes names, or `None` for a relative one.
+fn anchored(path: &str, sources: &[Place]) -> Option<Vec<Place>> {
+    let (starts, rest) = match (path.strip_prefix("//"), path.strip_prefix("~/")) {
+        (Some(rest), _) => (&[Place::ROOT][..], rest),
+        (_, Some(rest)) => (&[Place::HOME][..], rest),
+        _ => (sources, path.strip_prefix('/')?),
+    };
+    Some(starts.iter().map(|start| start.join_glob(rest, Dialect::Git).directory()).collect())
+}
+
+/// In a deny or an ask, `name/**` and `./name` match at any depth, as `name` does.
+fn floating(path: &str) -> Place {
+    let path = path.strip_prefix("./").unwrap_or(path);
+    match path.strip_suffix("/**").unwrap_or(path).trim_end_matches('/') {
+        "" | "." => Place::WORKSPACE,
+        path => ignore::place(&Place::WORKSPACE, path).directory(),
+    }
+}
+
+impl Rule<'_> {
+    fn grant(&self, sources: &[Place], draft: &mut Draft) {
+        let text = self.text;
+        let Some(path) = self.path.filter(|path| !path.starts_with('!')) else {
+            return draft.note(format!("`{text}` names no path, and grants nothing here"));
+        };
+        let relative = || vec![ignore::place(&Place::WORKSPACE, path).directory()];
+        match anchored(path, sources).unwrap_or_else(relative).as_slice() {
+            // Whoever may edit a file may read it.
+            [place] => [Axis::Read, self.axis].map(|axis| draft.allow(axis, place.clone())),
+            _ => return draft.note(format!("left out `{text}`: it is unclear where `/` starts")),
+        };
+    }
+
+    fn ask(&self, sources: &[Place], draft: &mut Draft) {
+        let places = match self.path {
+            None => [&[Place::WORKSPACE][..], &draft.axis(self.axis).allow].concat(),
+            Some(path) if path.starts_with('!') => {
+                return draft.note(format!("left out `{}`: an ask has no exceptions", self.text));
+            }
+            Some(path) => anchored(path, sources).unwrap_or_else(|| vec![floating(path)]),
+        };
+        places.into_iter().for_each(|place| push_new(&mut draft.axis(self.axis).ask, place));
+    }
+
+    /// Relative rules are only collected, since a later `!` may take part of them back.
+    fn deny(&self, sources: &[Place], relative: &mut Vec<Line>, draft: &mut Draft) -> Outcome {
+        let Some(path) = self.path else {
+            let axis = draft.axis(self.axis);
+            (axis.base, axis.allow, axis.ask) = (Some(Base::Deny), Vec::new(), Vec::new());
+            return Ok(());
+        };
+        if let Some(places) = anchored(path, sources) {
+            return places.into_iter().try_for_each(|place| draft.deny(self.axis, place));
+        }
+        let glob = path.strip_prefix('!').unwrap_or(path);
+        let negated = glob != path;
+        let place = match negated {
+            true => ignore::place(&Place::WORKSPACE, glob.trim_end_matches('/')).directory(),
+            false => floating(glob),
+        };
+        let only_directories = negated && glob.trim_end_matches('*').ends_with('/');
+        relative.push(Line { text: self.text.into(), place, negated, only_directories });
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Lists in the style of `.gitignore`, where a later `!` line takes back part of an earlier one.
+//!
+//! A `!` line clears only the entries that it matches, and never one inside an excluded directory.
+//! Our `except` clears whole trees, wherever they lie. So an exception is cut down to what its deny
+//! matches too, and where the two could match one path at different depths, a second deny holds.
+
+use std::path::Path;
+
+use super::draft::push_new;
+use super::place::Dialect;
+use super::{Deny, Draft, Outcome, Place, check_count};
+use crate::policy::{Axis, Context};
+
+pub(super) struct Line {
+    /// As the file has it.
+    pub text: String,
+    pub place: Place,
+    pub negated: bool,
+    pub only_directories: bool,
+}
+
+pub(super) fn import(
+    context: &Context,
+    directory: &Path,
+    text: &str,
+    draft: &mut Draft,
+) -> Outcome {
+    let start = match directory.starts_with(context.workspace()) {
+        true => Place::of(context, directory),
+        false => Place::WORKSPACE,
+    };
+    let lines: Vec<_> = text.lines().filter_map(|line| Line::parse(line, &start)).collect();
+    check_count(lines.len())?;
+    deny_all(&lines, Axis::Read, draft)
+}
+
+impl Line {
+    fn parse(line: &str, start: &Place) -> Option<Self> {
+        let mut text = line.trim_end_matches(' ');
+        if (text.len() - text.trim_end_matches('\\').len()) % 2 == 1 {
+            text = line.get(..=text.len()).unwrap_or(text);
+        }
+        let glob = text.strip_prefix('!').unwrap_or(text);
+        let path = glob.trim_end_matches('/');
+        (!path.is_empty() && !text.starts_with('#')).then(|| Self {
+            text: text.into(),
+            place: place(start, path),
+            negated: glob != text,
+            only_directories: path != glob,
+        })
+    }
+}
+
+/// A name with no slash matches at any depth.
+pub(super) fn place(start: &Place, glob: &str) -> Place {
+    let depth = if glob.contains('/') { "" } else { "**/" };
+    start.join_glob(&format!("{depth}{glob}"), Dialect::Git)
+}
+
+pub(super) fn deny_all(lines: &[Line], axis: Axis, draft: &mut Draft) -> Outcome {
+    let mut idle: Vec<_> = lines.iter().map(|line| line.negated).collect();
+    for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.negated) {
+        let denied = line.place.clone().entries();
+        let mut negations = Vec::new();
+        for (later, negation) in lines.iter().enumerate().skip(at) {
+            let usable = negation.negated && !negation.place.is_rough;
+            if usable && let Some(shared) = denied.meet(&negation.place.clone().entries()) {
+                idle[later] = false;
+                negations.push((negation, shared));
+            }
+        }
+        if line.only_directories {
+            draft.note("a pattern that ended in `/` now also covers a file of that name");
+        }
+        match negations.is_empty() {
+            true => draft.deny(axis, line.place.clone().directory())?,
+            false => deny_except(line, &negations, axis, draft)?,
+        }
+    }
+    for (line, _) in lines.iter().zip(idle).filter(|(_, idle)| *idle) {
+        draft.note(format!("left out `{}`: it reopens nothing that can be excepted", line.text));
+    }
+    Ok(())
+}
+
+/// Each negation comes with the pattern that it shares with `line`.
+fn deny_except(
+    line: &Line,
+    negations: &[(&Line, Place)],
+    axis: Axis,
+    draft: &mut Draft,
+) -> Outcome {
+    let mut deny = Deny::from(line.place.clone().entries());
+    let mut guards = Vec::new();
+    let files = |path| Deny { only_files: true, ..Deny::from(path) };
+    for (negation, shared) in negations {
+        let leaves_files = negation.only_directories && !line.only_directories;
+        match (*shared == deny.path, leaves_files) {
+            (true, false) => return Ok(()),
+            (true, true) => deny.only_files = true,
+            (false, _) => {
+                push_new(&mut deny.except, shared.clone());
+                guards.extend(leaves_files.then(|| files(shared.clone())));
+            }
+        }
+    }
+    if deny.path.floats() > 0 && deny.only_files {
+        guards.extend(deny.except.iter().map(|except| files(except.enclosing(&deny.path))));
+    } else if deny.path.floats() > 0 {
+        let except = negations.iter().filter_map(|(line, _)| open_tree(line, &deny)).collect();
+        guards.push(Deny { except, ..deny.path.enclosing(&deny.path).into() });
+    }
+    if deny.path.floats() > 0 && !deny.except.is_empty() {
+        let text = &line.text;
+        draft.note(format!(
+            "an exception to `{text}` does not hold where one match lies in another"
+        ));
+    }
+    [deny].into_iter().chain(guards).try_for_each(|deny| draft.deny(axis, deny))
+}
+
+/// The directory of a `!directory/**`, if `deny` leaves the whole way to it open.
+fn open_tree(negation: &Line, deny: &Deny) -> Option<Place> {
+    let tree = negation.place.clone().directory();
+    let is_open = |step: Place| {
+        deny.path.meet(&step).is_none() || deny.except.iter().any(|e| e.meet(&step).is_some())
+    };
+    let is_whole = tree != negation.place && tree.is_literal() && !negation.only_directories;
+    (is_whole && tree.lineage().all(is_open)).then_some(tree)
+}

@@ -1,0 +1,95 @@
+//! Other tools' rules, restated as a policy that allows no more than they do.
+
+mod claude;
+mod codex;
+mod draft;
+mod ignore;
+mod place;
+mod sandbox_runtime;
+
+use std::path::{Path, PathBuf};
+
+pub use draft::{AxisDraft, Deny, Draft};
+pub use place::Place;
+
+use super::document::Source;
+use super::layer::read_file;
+use super::{Context, Error};
+
+/// Rules are compared in pairs, so their number is bounded well below a policy's.
+const MAX_RULES: usize = 5_000;
+
+const IN_WORKSPACE: [&str; 14] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/config.toml",
+    ".srt-settings.json",
+    ".agentignore",
+    ".aiderignore",
+    ".aiexclude",
+    ".aiignore",
+    ".claudeignore",
+    ".clineignore",
+    ".codeiumignore",
+    ".cursorignore",
+    ".geminiignore",
+    ".rooignore",
+];
+const IN_HOME: [&str; 3] = [".claude/settings.json", ".codex/config.toml", ".srt-settings.json"];
+
+/// The files at other tools' usual places that hold rules to import.
+pub fn importable(context: &Context) -> Vec<PathBuf> {
+    let ours = IN_WORKSPACE.iter().map(|name| context.workspace().join(name));
+    let users = IN_HOME.iter().map(|name| context.home().join(name));
+    let users = users.filter(|_| context.home() != context.workspace());
+    ours.chain(users).filter(|file| import(context, file).is_ok()).collect()
+}
+
+/// Reads a file in any of the four formats, which its name and content tell apart.
+pub fn import(context: &Context, file: &Path) -> Result<Draft, Error> {
+    let file = context.cwd().join(file);
+    let fault = |cause: String| Error::at(&file, cause);
+    let bytes = read_file(context, &file)?.ok_or_else(|| fault("no such file".into()))?;
+    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| fault("not text; save the file as UTF-8".into()))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let directory = context.host.canonical(file.parent().unwrap_or(&file));
+    let named = |extension| file.extension().is_some_and(|actual| actual == extension);
+
+    let mut draft = Draft::default();
+    if named("json") || text.trim_start().strip_prefix('{').is_some_and(opens_a_key) {
+        from_json(context, &directory, text, &mut draft)
+    } else if named("toml") || codex::is_config(text) {
+        let config = Source::new(file.display().to_string(), text.as_bytes()).parse()?;
+        codex::import(context, config, &mut draft)
+    } else {
+        ignore::import(context, &directory, text, &mut draft)
+    }
+    .map_err(fault)?;
+    if draft.is_empty() {
+        return Err(fault("it holds no rule about files that a policy could state".into()));
+    }
+    draft.warn_about_git();
+    Ok(draft)
+}
+
+fn opens_a_key(text: &str) -> bool {
+    text.trim_start().starts_with(['"', '}'])
+}
+
+fn from_json(context: &Context, directory: &Path, text: &str, draft: &mut Draft) -> Outcome {
+    let sandbox: sandbox_runtime::Settings =
+        serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let settings = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if sandbox.has_filesystem() {
+        sandbox_runtime::import(context, &sandbox, draft)?;
+    }
+    claude::import(context, directory, settings, draft)
+}
+
+/// The error says what is wrong with the file.
+type Outcome<T = ()> = Result<T, String>;
+
+fn check_count(rules: usize) -> Outcome {
+    if rules <= MAX_RULES { Ok(()) } else { Err("it has more than 5,000 rules".into()) }
+}

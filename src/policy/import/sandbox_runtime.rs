@@ -1,0 +1,110 @@
+//! sandbox-runtime's settings: all is readable unless denied, and nothing writable unless allowed.
+
+use serde::Deserialize;
+
+use super::place::Dialect;
+use super::{Deny, Draft, Outcome, Place, check_count};
+use crate::policy::{Axis, Base, Context};
+
+/// What sandbox-runtime keeps read-only whatever its settings say, besides git's own files.
+const ALWAYS_PROTECTED: &str = "**/{.bash_profile,.bashrc,.claude/agents,.claude/commands,\
+    .gitconfig,.gitmodules,.idea,.mcp.json,.profile,.ripgreprc,.vscode,.zprofile,.zshrc}";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Settings {
+    filesystem: Option<Filesystem>,
+    credentials: Credentials,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Filesystem {
+    deny_read: Vec<String>,
+    allow_read: Vec<String>,
+    allow_write: Vec<String>,
+    deny_write: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Credentials {
+    files: Vec<CredentialFile>,
+}
+
+#[derive(Deserialize)]
+struct CredentialFile {
+    path: String,
+}
+
+pub(super) fn import(context: &Context, settings: &Settings, draft: &mut Draft) -> Outcome {
+    draft.allow_all(Axis::Read);
+    draft.axis(Axis::Write).base = Some(Base::Deny);
+    settings.add_rules(context, &Place::WORKSPACE, draft)?;
+    draft.note("only files are covered: network settings are left out");
+    let protected = Place::WORKSPACE.join_glob(ALWAYS_PROTECTED, Dialect::Codex);
+    let packages = Place::WORKSPACE.join_glob("**/node_modules", Dialect::Git);
+    draft.deny(Axis::Write, Deny { except: vec![packages], ..protected.into() })
+}
+
+impl Settings {
+    pub(super) fn has_filesystem(&self) -> bool {
+        self.filesystem.is_some()
+    }
+
+    /// Adds all but the bases. Relative paths begin at `start`.
+    pub(super) fn add_rules(&self, context: &Context, start: &Place, draft: &mut Draft) -> Outcome {
+        let none = Filesystem::default();
+        let Filesystem { deny_read, allow_read, allow_write, deny_write } =
+            self.filesystem.as_ref().unwrap_or(&none);
+        let lists = [deny_read, allow_read, allow_write, deny_write];
+        check_count(lists.map(Vec::len).iter().sum::<usize>() + self.credentials.files.len())?;
+        let place = |text: &String| {
+            let (start, rest) = Place::start(text, start);
+            start.join_glob(rest, Dialect::SandboxRuntime).directory()
+        };
+        let reopened: Vec<_> = allow_read.iter().map(place).collect();
+        for denied in deny_read.iter().map(place) {
+            deny_reading(context, denied, &reopened, draft)?;
+        }
+        for file in &self.credentials.files {
+            draft.deny(Axis::Read, place(&file.path))?;
+        }
+        for (text, place) in allow_write.iter().map(|text| (text, place(text))) {
+            if !place.is_literal() {
+                draft.note(format!("left out `{text}`: on Linux a glob grants no writing"));
+                continue;
+            }
+            if draft.axis(Axis::Read).base != Some(Base::All) {
+                draft.allow(Axis::Read, place.clone());
+            }
+            draft.allow(Axis::Write, place);
+        }
+        deny_write.iter().try_for_each(|text| draft.deny(Axis::Write, place(text)))
+    }
+}
+
+/// `allowRead` reopens what lies in a denied directory, and a file that a glob matches. It does
+/// nothing about a deny that lies within it.
+fn deny_reading(
+    context: &Context,
+    denied: Place,
+    reopened: &[Place],
+    draft: &mut Draft,
+) -> Outcome {
+    let reopened = reopened.iter().filter(|place| !place.is_rough);
+    if denied.is_literal() {
+        let spelled = denied.prefix(context);
+        let names = [context.host.canonical(&spelled), spelled];
+        let is_inside = |place: &&Place| names.iter().any(|n| place.prefix(context).starts_with(n));
+        let except = reopened.filter(is_inside).cloned().collect();
+        return draft.deny(Axis::Read, Deny { except, ..denied.into() });
+    }
+    let is_match = |place: &&Place| place.is_literal() && denied.meet(place).is_some();
+    let except: Vec<_> = reopened.filter(is_match).cloned().collect();
+    if !except.is_empty() {
+        draft.note(format!("a directory that `{denied}` matches stays closed, even if reopened"));
+        draft.deny(Axis::Read, denied.join_glob("*", Dialect::Git))?;
+    }
+    draft.deny(Axis::Read, Deny { except, ..denied.into() })
+}

@@ -1,0 +1,87 @@
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+
+use super::assert_import;
+use crate::support::*;
+
+const FILE: &str = ".agentignore";
+
+#[test]
+fn patterns_mean_what_they_mean_to_git() {
+    let lines = "# comment\n\n/top\nany\ndocs/*.md\nbuild/\n\\#hash\n\\!bang\nspace  \n~/x\n{a,b}\n\
+                 v[[:digit:]]\nopen[\n";
+    let table = "
+        deny  deny  top/file
+        allow allow sub/top
+        deny  deny  sub/any/file
+        deny  deny  docs/a.md
+        allow allow docs/deep/a.md
+        allow allow sub/docs/a.md
+        deny  deny  sub/build/file
+        deny  deny  #hash
+        deny  deny  !bang
+        deny  deny  space
+        deny  deny  ./~/x
+        deny  deny  {a,b}
+        allow allow a
+        deny  deny  v1
+        allow allow vx
+        deny  deny  open[";
+    assert_import(&Fixture::new(), FILE, lines, table);
+}
+
+#[test]
+fn the_usual_negations_reopen_what_they_name() {
+    let fx = Fixture::new();
+    let lines = ".env*\n!*.example\nsecrets/\n!secrets/README\ndata/*\n!data/open/\n";
+    let table = "
+        deny  deny  sub/.env.local
+        allow allow sub/.env.example
+        deny  deny  .envs/.env.example
+        deny  deny  secrets/README
+        deny  deny  data/shut/file
+        allow allow data/open/deep/file";
+    assert_contains(&assert_import(&fx, FILE, lines, table), "!secrets/README");
+    let table = "allow allow src/deep/a.py \n deny deny src/a.c \n deny deny other.txt";
+    assert_import(&fx, FILE, "*\n!*/\n!*.py\n", table);
+    let table = "allow allow src/deep/a.py \n deny deny other/src/a.py";
+    assert_import(&fx, FILE, "*\n!/src/\n!/src/**\n", table);
+}
+
+#[test]
+fn a_file_in_a_subdirectory_rules_only_there() {
+    let table = "deny deny web/deep/a.log \n allow allow a.log";
+    assert_import(&Fixture::new(), "web/.aiignore", "*.log\n", table);
+}
+
+#[test]
+fn nothing_that_git_would_ignore_stays_readable() {
+    let fx = Fixture::new();
+    fx.sh("git init -q; mkdir -p {a,ab,b}/{a,ab,b}; touch {.,*,*/*}/{ba,bb} */*/{a,ab,b}").ok();
+    let files = fx.sh("git ls-files --others").ok();
+    let part = select(&["a", "ab", "b", "ba", "*", "a*", "*b", "?", "**"][..]);
+    let parts = prop::collection::vec(part, 1..4);
+    let line =
+        (select(&["", "!"][..]), select(&["", "", "/"][..]), parts, select(&["", "", "/"][..]))
+            .prop_map(|(not, start, parts, end)| format!("{not}{start}{}{end}\n", parts.join("/")));
+    let lists = prop::collection::vec(line, 2..7);
+    let (mut runner, mut reopened) = (TestRunner::deterministic(), 0);
+    for _ in 0..150 {
+        let lines = lists.new_tree(&mut runner).unwrap().current().concat() + "never\n";
+        fx.home.write("rules", &lines);
+        let kept = fx.sh("git ls-files --others --exclude-from ~/rules").ok();
+        let script = "axisfs import ~/rules >~/policy.toml; axisfs filter --policy ~/policy.toml";
+        let readable = fx.sh(script).stdin(files.as_str()).ok();
+        let kept = BTreeSet::from_iter(kept.lines());
+        let leaked: Vec<_> = readable.lines().filter(|file| !kept.contains(file)).collect();
+        assert!(leaked.is_empty(), "{leaked:?} under\n{lines}{}", fx.home.read("policy.toml"));
+        reopened += usize::from(
+            !readable.is_empty() && fx.home.read("policy.toml").contains("except = [\"*"),
+        );
+    }
+    assert!(reopened > 0, "no list had an exception");
+}
