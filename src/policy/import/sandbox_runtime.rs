@@ -7,8 +7,10 @@ use super::{Deny, Draft, Outcome, Place, check_count};
 use crate::policy::{Axis, Base, Context};
 
 /// What sandbox-runtime keeps read-only whatever its settings say, besides git's own files.
-const ALWAYS_PROTECTED: &str = "**/{.bash_profile,.bashrc,.claude/agents,.claude/commands,\
-    .gitconfig,.gitmodules,.idea,.mcp.json,.profile,.ripgreprc,.vscode,.zprofile,.zshrc}";
+const ALWAYS_PROTECTED: [&str; 2] = [
+    "**/.{bash_profile,bashrc,gitconfig,gitmodules,idea,mcp.json,profile,ripgreprc,vscode,zprofile,zshrc}",
+    "**/.claude/{agents,commands}",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -42,9 +44,11 @@ pub(super) fn import(context: &Context, settings: &Settings, draft: &mut Draft) 
     draft.axis(Axis::Write).base = Some(Base::Deny);
     settings.add_rules(context, &Place::WORKSPACE, draft)?;
     draft.note("only files are covered: network settings are left out");
-    let protected = Place::WORKSPACE.join_glob(ALWAYS_PROTECTED, Dialect::Codex);
-    let packages = Place::WORKSPACE.join_glob("**/node_modules", Dialect::Git);
-    draft.deny(Axis::Write, Deny { except: vec![packages], ..protected.into() })
+    ALWAYS_PROTECTED.iter().try_for_each(|glob| {
+        let protected = Place::WORKSPACE.join_glob(glob, Dialect::Codex);
+        let packages = Place::WORKSPACE.join_glob("**/node_modules", Dialect::Git);
+        draft.deny(Axis::Write, Deny { except: vec![packages], ..protected.into() })
+    })
 }
 
 impl Settings {

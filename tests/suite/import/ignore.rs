@@ -25,7 +25,7 @@ fn patterns_mean_what_they_mean_to_git() {
         deny  deny  #hash
         deny  deny  !bang
         deny  deny  space
-        deny  deny  ./~/x
+        deny  deny  ~/project/~/x
         deny  deny  {a,b}
         allow allow a
         deny  deny  v1
@@ -61,7 +61,7 @@ fn a_file_in_a_subdirectory_rules_only_there() {
 #[test]
 fn nothing_that_git_would_ignore_stays_readable() {
     let fx = Fixture::new();
-    fx.sh("git init -q; mkdir -p {a,ab,b}/{a,ab,b}; touch {.,*,*/*}/{ba,bb} */*/{a,ab,b}").ok();
+    fx.sh("git init -q; mkdir -p {a,ab,b}/{a,ab,b}; touch {,{a,ab,b}/}ba {a,ab,b}/{a,ab,b}/{a,ab,b,ba}").ok();
     let files = fx.sh("git ls-files --others").ok();
     let part = select(&["a", "ab", "b", "ba", "*", "a*", "*b", "?", "**"][..]);
     let parts = prop::collection::vec(part, 1..4);
