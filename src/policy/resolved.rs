@@ -81,6 +81,12 @@ impl Policy {
         }
     }
 
+    /// Records that the session renamed a directory, so that what git tracks in it stays tracked.
+    pub fn moved(&self, from: &Path, to: &Path) {
+        self.context().git.moved(&self.context().host, from, to);
+        self.parent.iter().for_each(|parent| parent.moved(from, to));
+    }
+
     /// Where scratch writes land. Only `run` has one.
     pub fn scratch_layer(&self) -> Option<&Path> {
         self.resolved.scratch_layer.as_deref()

@@ -62,6 +62,9 @@ impl<'v> Call<'v> {
             scratch::rename(from, to, &source)?;
         }
 
+        if source.stat.is_directory() {
+            self.policy.moved(&old.path, &new.path);
+        }
         let mut nodes = self.view.nodes.lock();
         let (moved, displaced) = (nodes.detach(from.0, from.1), nodes.detach(to.0, to.1));
         moved.inspect(|&id| nodes.attach(id, to.0, to.1));

@@ -5,7 +5,9 @@
 mod config;
 mod format;
 mod index;
+mod moves;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -20,6 +22,7 @@ use rustix::fs::FileType;
 use self::config::Config;
 use self::format::Tracked;
 use self::index::Index;
+use self::moves::Moves;
 use super::host::{Host, below};
 use super::{Environment, Kind, Object};
 
@@ -51,7 +54,8 @@ pub(super) struct Git {
     pub first_withheld: OnceLock<PathBuf>,
     /// Each working tree with its index. One that lies inside another comes after it.
     checkouts: Vec<(PathBuf, Index)>,
-    /// Each tracked secret that the session has written, and what it wrote, latest first.
+    moves: Mutex<Moves>,
+    /// By origin, each tracked secret that the session has written, and what it wrote, latest first.
     written: Mutex<HashMap<PathBuf, (Tracked, Vec<ObjectId>)>>,
 }
 
@@ -172,9 +176,21 @@ impl Git {
         self.checkouts.iter().rev().filter_map(|(top, index)| Some((index, below(path, top)?)))
     }
 
+    fn origin<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        self.moves.lock().origin(path)
+    }
+
+    pub fn moved(&self, host: &Host, from: &Path, to: &Path) {
+        let origin = self.tracks_below(host, from).then(|| self.origin(from).into_owned());
+        self.moves.lock().record(from, to, origin);
+    }
+
     fn tracked(&self, host: &Host, path: &Path) -> Option<Tracked> {
-        let indexed = self.indexes(path).find_map(|(index, name)| index.get(host, name));
-        indexed.or_else(|| Some(self.written.lock().get(path)?.0))
+        let indexed = |path| self.indexes(path).find_map(|(index, name)| index.get(host, name));
+        let origin = self.origin(path);
+        indexed(&origin)
+            .or_else(|| indexed(path))
+            .or_else(|| Some(self.written.lock().get(&*origin)?.0))
     }
 
     /// Also what `git worktree add` is about to check out. A session can forge such a tree, so
@@ -196,7 +212,9 @@ impl Git {
 
     /// Whether a directory is a submodule or holds anything tracked.
     pub fn tracks_below(&self, host: &Host, path: &Path) -> bool {
-        self.indexes(path).any(|(index, name)| index.has_directory(host, name))
+        let holds = |path| self.indexes(path).any(|(index, name)| index.has_directory(host, name));
+        let origin = self.origin(path);
+        holds(path) || holds(&origin)
     }
 
     pub fn tracked_paths<'g>(&'g self, host: &'g Host) -> impl Iterator<Item = PathBuf> {
@@ -208,7 +226,9 @@ impl Git {
     /// Whether `path` is tracked and `object` holds nothing that the session could not learn anyway.
     pub fn knows(&self, host: &Host, path: &Path, object: &dyn Object) -> bool {
         let Some(tracked) = self.tracked_or_expected(host, path) else { return false };
-        let wrote = |id| self.written.lock().get(path).is_some_and(|(_, ids)| ids.contains(&id));
+        let origin = self.origin(path);
+        let wrote =
+            |id| self.written.lock().get(&*origin).is_some_and(|(_, ids)| ids.contains(&id));
         match object.kind() {
             Kind::Absent => true,
             Kind::Directory => false,
@@ -222,8 +242,9 @@ impl Git {
         if let Some(tracked) = self.tracked_or_expected(host, path)
             && let Some(id) = blob_id(object, tracked)
         {
+            let origin = self.origin(path).into_owned();
             let mut written = self.written.lock();
-            let (_, ids) = written.entry(path.into()).or_insert((tracked, Vec::new()));
+            let (_, ids) = written.entry(origin).or_insert((tracked, Vec::new()));
             ids.insert(0, id);
             ids.truncate(MAX_VERSIONS);
         }

@@ -166,3 +166,16 @@ fn no_stand_in_for_the_git_directory_can_be_made() {
     let modules = view.mkdir(".git/modules/deps");
     assert_errno(std::os::unix::fs::symlink("../../../x", modules.join("lib")), Errno::ACCESS);
 }
+
+#[test]
+fn tracked_denied_files_stay_tracked_when_their_directory_moves() {
+    let fx = repository();
+    fx.workspace.write("certs/dev/.env.test", "PORT=80\n");
+    fx.commit_all(&fx.workspace);
+    let view = fx.mount(["--deny-read", "*.pem"]);
+    let script = "echo A=1 >>certs/dev/.env.test
+        mkdir new; git mv certs new/tls; git mv new last; git mv last/tls/dev dev
+        ls last/tls; cat dev/.env.test; git ls-files --deleted";
+    assert_eq!(fx.sh(script).dir(&view).ok(), "server.pem\nPORT=80\nA=1\n");
+    assert_errno(fs::read(view.join("last/tls/server.pem")), Errno::ACCESS);
+}
