@@ -60,7 +60,8 @@ impl Daemon {
     /// Waits until the command's output is stored, but not for the daemon's exit, which the kernel
     /// can be slow over.
     pub fn finish(self, status: ExitStatus) -> Result<Outcome> {
-        self.0.send(&Request::Finish { failed: !status.success() }, None)?;
+        let interrupted = status.signal() == Some(libc::SIGINT) || status.code() == Some(130);
+        self.0.send(&Request::Finish { failed: !status.success() && !interrupted }, None)?;
         let Some((finished, _)) = self.0.receive()? else { bail!("the filesystem daemon died") };
         let false_success = finished.output_lost && status.success();
         let status =

@@ -73,6 +73,14 @@ fn weigh(policy: &Policy, refused: &Refused) -> Weight {
     if only_asked || path.iter().any(|it| it == "__pycache__") || name.starts_with(b"_tmp_") {
         return Weight::Probe;
     }
+    // A shell checks at its start that the previous directory is still there.
+    let is_previous = |previous| Path::new(&previous).starts_with(path);
+    if refused.command.ends_with("sh")
+        && !changes(refused)
+        && std::env::var_os("OLDPWD").is_some_and(is_previous)
+    {
+        return Weight::Probe;
+    }
     if path.starts_with(policy.workspace()) {
         return Weight::Plain;
     }

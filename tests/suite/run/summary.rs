@@ -45,7 +45,7 @@ fn probing_of_dot_files_does_not_drown_it() {
         fx.home.write(format!(".rc{n}"), "").write(format!("data{n}"), "");
     }
     let probe = "for n in {0..39}; do [ ! -e ~/.rc$n ]; done";
-    assert_eq!(fx.run(&[], probe).exits(0).stderr, "");
+    assert_eq!(fx.run(&[], probe).env("OLDPWD", &*fx.home.mkdir("before")).exits(0).stderr, "");
     let said = fx.run(&[], &format!("{probe}; [ ! -e ~/data7 ]")).exits(0).stderr;
     assert!(said.lines().count() == 1 && said.contains("~/data7"), "{said}");
     let flood = format!("{probe}; {}; false", probe.replace(".rc", "data"));
