@@ -145,7 +145,11 @@ fn writing_to_a_committed_env_file_never_vouches_for_the_hosts_edit() {
         let file = fs::File::options().write(true).open(view.join(".env")).unwrap();
         let edited = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            scope.spawn(|| while !edited.load(Relaxed) && file.write_at(b"P", 0).is_ok() {});
+            scope.spawn(|| {
+                while !edited.load(Relaxed) {
+                    let _ = file.write_at(b"P", 0);
+                }
+            });
             std::thread::sleep(Duration::from_millis(2));
             append(&real, &format!("KEY={round}\n")).unwrap();
             edited.store(true, Relaxed);
