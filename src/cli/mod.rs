@@ -1,19 +1,26 @@
 //! The command line: one file a command, parsing and printing only.
 
+mod change;
 mod clean;
 mod doctor;
+mod files;
 mod filter;
 mod import;
 mod init;
+mod log;
 mod manuals;
 mod mount;
 mod output;
 mod policy_args;
-mod prompt;
 mod run;
+mod sessions;
 mod show;
+mod subject;
+mod suggest;
+mod target;
 mod trust;
 mod unmount;
+mod watch;
 mod why;
 
 use std::io;
@@ -22,6 +29,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::output::say;
+use crate::session::protocol::{Code, Failure};
 
 /// Bad usage or a bad policy.
 const USAGE: u8 = 2;
@@ -42,6 +50,13 @@ enum Command {
     Why(why::Args),
     Show(show::Args),
     Filter(filter::Args),
+    Sessions(sessions::Args),
+    #[command(flatten)]
+    Change(change::Command),
+    Log(log::Args),
+    Watch(watch::Args),
+    Suggest(suggest::Args),
+    Files(files::Args),
     Init(init::Args),
     Import(import::Args),
     Trust(trust::Args),
@@ -62,6 +77,12 @@ impl Command {
             Self::Why(args) => args.run()?,
             Self::Show(args) => args.run()?,
             Self::Filter(args) => args.run()?,
+            Self::Sessions(args) => args.run()?,
+            Self::Change(command) => command.run()?,
+            Self::Log(args) => args.run()?,
+            Self::Watch(args) => args.run()?,
+            Self::Suggest(args) => args.run()?,
+            Self::Files(args) => return args.run(),
             Self::Init(args) => args.run()?,
             Self::Import(args) => args.run()?,
             Self::Doctor(args) => return args.run(),
@@ -92,7 +113,12 @@ pub fn main() -> ExitCode {
 /// Prints a failure and returns its exit status.
 fn report(error: &anyhow::Error) -> u8 {
     say(format_args!("{error:#}"));
-    if error.is::<crate::policy::Error>() { USAGE } else { 1 }
+    let is_misuse = |failure: &Failure| matches!(failure.code, Code::BadRequest | Code::BadPolicy);
+    if error.is::<crate::policy::Error>() || error.downcast_ref().is_some_and(is_misuse) {
+        USAGE
+    } else {
+        1
+    }
 }
 
 /// The reader has seen enough, as in `axisfs show | head`.

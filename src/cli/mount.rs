@@ -15,7 +15,7 @@ use super::output::say;
 use super::policy_args::PolicyArgs;
 use crate::fuse::Mountpoint;
 use crate::policy::Mode;
-use crate::session::{Options, Session};
+use crate::session::{Name, Options, Session};
 use crate::sys::fork::fork;
 use crate::view::Callers;
 
@@ -25,6 +25,9 @@ const UNMOUNTED: Signal = Signal::SIGUSR2;
 /// Show a judged view of a workspace at a mount point
 #[derive(clap::Args)]
 pub struct Args {
+    /// What other commands call this session [default: the workspace's name]
+    #[arg(long)]
+    name: Option<Name>,
     /// Stay in the foreground until the view is unmounted
     #[arg(long)]
     foreground: bool,
@@ -81,7 +84,12 @@ impl Args {
         policy.notices().into_iter().chain(policy.withheld_notice()).for_each(say);
 
         let callers = if self.allow_other { Callers::Anyone } else { Callers::Owner };
-        let options = Options { root: policy.workspace().into(), callers, fixed: self.fixed };
+        let options = Options {
+            name: self.name,
+            mountpoint: Some(mountpoint.path().into()),
+            callers,
+            fixed: self.fixed,
+        };
         let session = Session::new(policy, options).context("cannot start the session")?;
         let endings =
             SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, UNMOUNTED]);
@@ -89,11 +97,13 @@ impl Args {
         std::env::set_current_dir("/")?;
         let unmounted = || _ = kill(Pid::this(), UNMOUNTED);
         let server = session.mount(mountpoint.path(), unmounted).with_context(cannot_mount)?;
-        let ending = ready().and_then(|()| Ok(endings.wait()?));
-        if matches!(ending, Ok(UNMOUNTED)) {
-            return Ok(server.wait()?);
-        }
-        let unmounted = server.unmount();
+        let ending = session.open(None).and_then(|()| ready()).and_then(|()| {
+            session.tidy();
+            Ok(endings.wait()?)
+        });
+        let unmounted =
+            if matches!(ending, Ok(UNMOUNTED)) { server.wait() } else { server.unmount() };
+        session.close();
         ending?;
         unmounted.context("cannot unmount")
     }

@@ -5,13 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::output::say;
 use crate::policy::{
-    Axis, Base, Command, Context, Effect, Environment, Error, Layer, Mention, Mode, Policy,
+    Axis, Base, Context, Effect, Environment, Error, Layer, Mention, Mode, Policy, Saved,
     Statement, load_layers,
 };
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 pub struct WorkspaceArg {
     /// The project's directory [default: the enclosing git top level, else the current directory]
     #[arg(long = "workspace", value_name = "DIR", id = "workspace_dir")]
@@ -24,7 +23,7 @@ impl WorkspaceArg {
     }
 }
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
     #[command(flatten)]
@@ -71,6 +70,7 @@ impl PolicyArgs {
 
     pub fn resolve_in(&self, context: Context) -> Result<Policy, Error> {
         let mut layers = load_layers(&context, self.file.as_deref())?;
+        layers.push(Saved::read(&context)?.layer());
         layers.push(self.layer(&context));
         let policy = Policy::resolve(Arc::new(context), layers)?;
         policy.check_typed_allows()?;
@@ -102,27 +102,5 @@ impl PolicyArgs {
             }));
         }
         layer
-    }
-}
-
-/// Which policy a question is about.
-#[derive(clap::Args, Clone, Debug)]
-pub struct Subject {
-    /// Answer as for `axisfs run -- COMMAND`, not as for a mount
-    #[arg(long = "for", value_name = "COMMAND")]
-    command: Option<OsString>,
-    #[command(flatten)]
-    policy: PolicyArgs,
-}
-
-impl Subject {
-    /// Also says what an untrusted file lost, without which the answer would puzzle.
-    pub fn resolve(&self) -> Result<Policy, Error> {
-        let policy = self.policy.resolve(match &self.command {
-            Some(name) => Mode::Run(Command::find(name, &Environment::current()?)),
-            None => Mode::Mount,
-        })?;
-        policy.trust_notice().inspect(|notice| say(notice));
-        Ok(policy)
     }
 }

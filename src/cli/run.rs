@@ -12,10 +12,14 @@ use super::output::say;
 use super::policy_args::PolicyArgs;
 use crate::policy::{Command, Environment, Mode, escape};
 use crate::sandbox::{self, Network};
+use crate::session::Name;
 
 /// Run a command that sees, of the whole machine, only what the policy allows
 #[derive(clap::Args)]
 pub struct Args {
+    /// What other commands call this session [default: the workspace's name]
+    #[arg(long)]
+    name: Option<Name>,
     /// The command's network
     #[arg(long, value_enum, default_value = "host")]
     net: Network,
@@ -56,8 +60,8 @@ impl Args {
                 ));
             }
         }
-        let Self { command, net: network, fixed, quiet, .. } = self;
-        let options = sandbox::Options { command, network, sockets, fixed, quiet };
+        let Self { name, command, net: network, fixed, quiet, .. } = self;
+        let options = sandbox::Options { name, command, network, sockets, fixed, quiet };
         let outcome = sandbox::run(policy, &options)?;
         outcome.remarks.iter().for_each(say);
         Ok(sandbox::exit_like(outcome.status))

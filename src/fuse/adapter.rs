@@ -28,6 +28,7 @@ const LARGEST_WRITE: u32 = 1 << 20;
 /// Closes are sent in the background, and queue behind reads past this many.
 const BACKGROUND_REQUESTS: u16 = 64;
 
+#[derive(Clone)]
 pub struct Adapter {
     view: Arc<View>,
     offered: InitFlags,
@@ -281,7 +282,14 @@ impl Filesystem for Adapter {
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let flags = convert::open_flags(flags);
-        self.reply_opened(reply, self.call(request, Op::Open, |call| call.open(node(ino), flags)));
+        match self.call(request, Op::Open, |call| call.open(node(ino), flags)) {
+            Err(rustix::io::Errno::ACCESS) => {
+                let adapter = self.clone();
+                let reply = move |opening| adapter.reply_opened(reply, opening);
+                super::asking::ask(&self.view, &self.waiting, request, (node(ino), flags), reply);
+            }
+            opening => self.reply_opened(reply, opening),
+        }
     }
 
     fn create(

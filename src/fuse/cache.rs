@@ -25,6 +25,10 @@ impl KernelCache for Cache {
         });
     }
 
+    fn drop_name(&self, parent: NodeId, name: &OsStr) {
+        checked(self.notifier.inval_entry(INodeNo(parent.0), name));
+    }
+
     fn drop_attributes(&self, node: NodeId) {
         checked(self.notifier.inval_inode(INodeNo(node.0), -1, 0));
     }

@@ -1,6 +1,7 @@
 //! The only code that knows fuser: it turns requests into calls on a view, and mounts.
 
 mod adapter;
+mod asking;
 mod cache;
 pub mod companion;
 mod convert;

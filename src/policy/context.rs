@@ -67,6 +67,11 @@ pub struct Dirs {
 }
 
 impl Dirs {
+    pub fn of(environment: &Environment) -> Result<Self, Error> {
+        let home = spelled_home(environment)?;
+        Ok(Self::new(&home.canonicalize().unwrap_or(home), |name| environment.path(name)))
+    }
+
     fn new<'e>(home: &Path, variable: impl Fn(&str) -> Option<&'e Path>) -> Self {
         let under = |name| variable(name).map(|directory| directory.join("axisfs"));
         Self {
@@ -106,9 +111,7 @@ impl Context {
         mode: Mode,
         environment: Environment,
     ) -> Result<Self, Error> {
-        let spelled_home = (environment.path("HOME").map(Path::to_path_buf))
-            .or_else(|| std::env::home_dir().filter(|home| home.is_absolute()))
-            .ok_or_else(|| Error::new("HOME", "set it to an absolute path"))?;
+        let spelled_home = spelled_home(&environment)?;
         let home = spelled_home.canonicalize().unwrap_or_else(|_| spelled_home.clone());
         let spelled_workspace = match workspace {
             Some(named) => environment.cwd.join(named),
@@ -191,7 +194,17 @@ impl Context {
 
     /// Where relative patterns on the command line start.
     pub fn typed_in(&self) -> &Path {
-        if self.cwd().starts_with(self.workspace()) { self.cwd() } else { self.workspace() }
+        self.start_for(self.cwd())
+    }
+
+    /// The same for a command typed in `cwd`.
+    pub fn start_for<'a>(&'a self, cwd: &'a Path) -> &'a Path {
+        if cwd.starts_with(self.workspace()) { cwd } else { self.workspace() }
+    }
+
+    /// A name for `path` that leads past the session's own mount, should that cover the workspace.
+    pub fn uncovered(&self, path: &Path) -> PathBuf {
+        self.host.uncovered(path)
     }
 
     /// The file name under which things are stored for this workspace.
@@ -203,6 +216,12 @@ impl Context {
     pub fn scratch_layer(&self) -> PathBuf {
         self.dirs.state.join("scratch").join(self.workspace_key())
     }
+}
+
+fn spelled_home(environment: &Environment) -> Result<PathBuf, Error> {
+    (environment.path("HOME").map(Path::to_path_buf))
+        .or_else(|| std::env::home_dir().filter(|home| home.is_absolute()))
+        .ok_or_else(|| Error::new("HOME", "set it to an absolute path"))
 }
 
 pub(super) fn sha256_hex(bytes: &[u8]) -> String {

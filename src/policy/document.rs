@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::{Base, Error, Only};
+use super::{Base, Error, FileCaps, Only};
 
 pub(super) type Words = Vec<Spanned<String>>;
 
@@ -23,6 +23,7 @@ pub(super) struct Document {
     pub default_groups: Words,
     pub without_groups: Words,
     pub lift: Words,
+    pub files: Option<FileCaps>,
 }
 
 #[derive(Default, Deserialize)]

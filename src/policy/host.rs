@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::{Kind, Object};
+use super::{Kind, Object, Policy};
 
 /// The kernel's own limit on symlinks in one path.
 const MAX_LINKS: usize = 40;
@@ -50,6 +50,8 @@ enum Found {
 pub(super) struct Router<'h> {
     host: &'h Host,
     seen: HashMap<OsString, Found>,
+    /// Takes what this hides for absent.
+    pub within: Option<&'h Policy>,
 }
 
 impl Host {
@@ -74,8 +76,15 @@ impl Host {
         }
     }
 
+    pub fn uncovered(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.workspace) {
+            Ok(rest) => Path::new(&format!("/proc/self/fd/{}", self.root.as_raw_fd())).join(rest),
+            Err(_) => path.into(),
+        }
+    }
+
     pub fn router(&self) -> Router<'_> {
-        Router { host: self, seen: HashMap::default() }
+        Router { host: self, seen: HashMap::default(), within: None }
     }
 
     pub fn canonical(&self, path: &Path) -> PathBuf {
@@ -228,7 +237,10 @@ impl Router<'_> {
         if self.seen.len() == Self::MAX_SEEN {
             self.seen.clear();
         }
-        let found = self.host.find(path);
+        let hides =
+            |policy: &Policy| policy.judge(path, &self.host.object(path)).read == super::Read::Deny;
+        let found =
+            if self.within.is_some_and(hides) { Found::Nothing } else { self.host.find(path) };
         self.seen.insert(path.into(), found.clone());
         found
     }

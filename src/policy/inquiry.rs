@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::host::Router;
 use super::table::Zone;
-use super::{Axis, Kind, Object, Policy, Read, Verdict, Write};
+use super::{Audience, Axis, Kind, Object, Policy, Read, Verdict, Write};
 
 const DEVICES: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"];
 
@@ -30,6 +30,12 @@ impl<'p> Inquiry<'p> {
         Self { policy, router: policy.context().host.router() }
     }
 
+    /// For a confined audience, no answer depends on anything that the policy hides.
+    pub fn for_audience(mut self, audience: Audience) -> Self {
+        self.router.within = (audience == Audience::Confined).then_some(self.policy);
+        self
+    }
+
     pub fn answer(&mut self, typed: &Path) -> Answer<'p> {
         let (policy, host) = (self.policy, &self.policy.context().host);
         let path = self.absolute(typed);
@@ -42,11 +48,13 @@ impl<'p> Inquiry<'p> {
         let judged = hidden.map_or(&route.target, |(step, _)| step).clone();
         let object = host.object(&judged);
         let named_as_directory = typed.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let mut verdict = match object.kind() {
-            Kind::Absent if named_as_directory => policy.judge(&judged, &Kind::Directory),
-            _ => policy.judge(&judged, &object),
-        };
-        let is_linked = || host.stat(&judged).is_some_and(|stat| stat.st_nlink > 1);
+        let mut verdict = policy.judge(&judged, &object);
+        let blind = self.router.within.is_some() && verdict.read == Read::Deny;
+        if blind || object.kind() == Kind::Absent {
+            let kind = if named_as_directory { Kind::Directory } else { Kind::Absent };
+            verdict = policy.judge(&judged, &kind);
+        }
+        let is_linked = || !blind && host.stat(&judged).is_some_and(|stat| stat.st_nlink > 1);
         if verdict.write != Write::Deny && verdict.linked_rule.is_some() && is_linked() {
             (verdict.write, verdict.write_rule) = (Write::Deny, verdict.linked_rule);
         }

@@ -14,14 +14,14 @@ const MAX_RULES: usize = 20_000;
 const MAX_GROUPS: usize = 1_000;
 
 /// A group's id where a layer names it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Mention {
     pub id: String,
     pub source: String,
 }
 
 /// What one layer says about one axis, besides rules.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AxisLayer {
     pub base: Option<Base>,
     /// Takes no grant from earlier layers or from default groups.
@@ -29,15 +29,40 @@ pub struct AxisLayer {
     pub groups: Vec<Mention>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub name: Option<String>,
     pub source: String,
     pub statements: Vec<Statement>,
 }
 
+/// Where a layer is kept, as far as that matters when it is read again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provenance {
+    #[default]
+    User,
+    /// The workspace's own file, which has to be trusted.
+    Workspace,
+    Saved,
+}
+
+/// The most that one answer of the file service holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FileCaps {
+    pub max_lines: u32,
+    pub max_bytes: u32,
+    pub max_entries: u32,
+}
+
+impl Default for FileCaps {
+    fn default() -> Self {
+        Self { max_lines: 5000, max_bytes: 2 << 20, max_entries: 2000 }
+    }
+}
+
 /// One file, one command line, or one set of saved or live rules.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layer {
     /// Indexed by [`Axis`].
     pub axes: [AxisLayer; 2],
@@ -45,6 +70,10 @@ pub struct Layer {
     pub groups: BTreeMap<String, Group>,
     pub default_groups: Vec<Mention>,
     pub without_groups: Vec<Mention>,
+    /// Patterns that are excepted from every ask on an axis.
+    pub approvals: Vec<(Axis, Vec<u8>)>,
+    pub file_caps: Option<FileCaps>,
+    pub provenance: Provenance,
     pub file: Option<PathBuf>,
     /// Only what narrows is applied.
     pub untrusted: bool,
@@ -65,7 +94,8 @@ pub fn load_layers(context: &Context, policy_file: Option<&Path>) -> Result<Vec<
     match read_file(context, &file)? {
         Some(bytes) => {
             let untrusted = policy_file.is_none() && !trust::is_trusted(context, &bytes);
-            layers.push(Layer { untrusted, ..Layer::parse(&file, &bytes)? });
+            let provenance = policy_file.map_or(Provenance::Workspace, |_| Provenance::User);
+            layers.push(Layer { untrusted, provenance, ..Layer::parse(&file, &bytes)? });
         }
         None if policy_file.is_some() => return Err(Error::at(&file, "no such policy file")),
         None => {}
@@ -106,6 +136,7 @@ impl Layer {
         let mut layer = Self {
             default_groups: mentions(&document.default_groups),
             without_groups: mentions(&document.without_groups),
+            file_caps: document.files,
             file: Some(file.into()),
             ..Self::default()
         };

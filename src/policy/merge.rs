@@ -72,6 +72,11 @@ pub(super) fn merge(context: &Context, layers: &[Layer]) -> Result<Merged, Error
     merger.take_groups()?;
     let mut merged = merger.merged;
     merged.statements.retain(|s| context.mode().is_run() || s.effect != Effect::Scratch);
+    for ask in merged.statements.iter_mut().filter(|statement| statement.effect == Effect::Ask) {
+        let approvals = layers.iter().flat_map(|layer| &layer.approvals);
+        let on_axis = approvals.filter(|(axis, _)| *axis == ask.axis);
+        ask.except.extend(on_axis.map(|(_, pattern)| pattern.clone()));
+    }
     merged.statements.sort_by_key(|statement| statement.origin);
     Ok(merged)
 }

@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::amendment::SAVED;
 use super::compile::Placed;
 use super::table::{RuleId, Zone};
-use super::{Axis, Base, Effect, Error, Kind, Object, Origin, Policy, Statement, Write};
+use super::{Audience, Axis, Base, Effect, Error, Kind, Object, Origin, Policy, Statement, Write};
 
 /// How many items a one-line notice names.
 const MAX_NAMED: usize = 6;
 
 /// What intersecting with the read axis took from the write axis.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Narrowing {
     pub narrowed: bool,
     /// Paths, or patterns where a wildcard or any depth is involved.
@@ -21,17 +22,45 @@ pub struct Narrowing {
     pub lost_unbounded: bool,
 }
 
+impl Narrowing {
+    /// What has been lost that was not lost `before`.
+    pub fn since(mut self, before: &Self) -> Self {
+        self.dropped_roots.retain(|root| !before.dropped_roots.contains(root));
+        self.lost_unbounded &= !before.lost_unbounded;
+        Self { narrowed: self.lost_unbounded || !self.dropped_roots.is_empty(), ..self }
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        let unbounded = self.lost_unbounded.then(|| "the base `all`".to_owned());
+        let lost: Vec<_> = unbounded.into_iter().chain(self.dropped_roots.clone()).collect();
+        self.narrowed
+            .then(|| format!("write is narrowed to what is readable; dropped: {}", some_of(&lost)))
+    }
+}
+
 impl Policy {
     fn statement(&self, id: RuleId) -> &Statement {
         self.resolved.table.statement(id)
     }
 
     pub fn narrowing(&self) -> Narrowing {
-        self.narrowing_by(|_| true)
+        self.narrowing_for(Audience::Owner)
+    }
+
+    /// Where a pattern leads, and whether a built-in deny has anything to hide, depend on hidden files.
+    pub fn narrowing_for(&self, audience: Audience) -> Narrowing {
+        self.narrowing_by(audience, |origin| {
+            audience == Audience::Owner || origin != Origin::Builtin
+        })
+    }
+
+    /// Without what only the built-in groups removed.
+    pub fn notable_narrowing(&self) -> Narrowing {
+        self.narrowing_by(Audience::Owner, |origin| origin != Origin::Builtin)
     }
 
     /// Counts only the denies whose origin is `reported`.
-    fn narrowing_by(&self, reported: impl Fn(Origin) -> bool) -> Narrowing {
+    fn narrowing_by(&self, audience: Audience, reported: impl Fn(Origin) -> bool) -> Narrowing {
         let (table, context) = (&self.resolved.table, self.context());
         let taken = |root: &Path, kind| {
             let position = self.cursor(root).position;
@@ -60,7 +89,7 @@ impl Policy {
                 _ => false,
             };
             if dropped {
-                let exact = !partial && !any_depth;
+                let exact = !partial && !any_depth && audience == Audience::Owner;
                 dropped_roots.push(if exact {
                     root.display().to_string()
                 } else {
@@ -78,14 +107,7 @@ impl Policy {
 
     /// The lines to print when a session starts. They may hold control characters.
     pub fn notices(&self) -> Vec<String> {
-        let narrowing = self.narrowing_by(|origin| origin != Origin::Builtin);
-        let mut lost = narrowing.dropped_roots;
-        if narrowing.lost_unbounded {
-            lost.insert(0, "the base `all`".into());
-        }
-        let narrowed =
-            format!("write is narrowed to what is readable; dropped: {}", some_of(&lost));
-        self.trust_notice().into_iter().chain(narrowing.narrowed.then_some(narrowed)).collect()
+        self.trust_notice().into_iter().chain(self.notable_narrowing().notice()).collect()
     }
 
     /// The line that says what an untrusted file did not get.
@@ -125,9 +147,14 @@ impl Policy {
 
     /// Refuses an allow from a command line that cannot have any effect, since a deny covers it.
     pub fn check_typed_allows(&self) -> Result<(), Error> {
+        self.check_allows(|allow| allow.typed_in.is_some() && allow.rule.source != SAVED)
+    }
+
+    /// The same for the allows that are `chosen`.
+    pub fn check_allows(&self, chosen: impl Fn(&Statement) -> bool) -> Result<(), Error> {
         for placed in &self.resolved.placed {
             let allow = self.statement(placed.rule);
-            if allow.typed_in.is_none() || allow.effect != Effect::Allow {
+            if !chosen(allow) || allow.effect != Effect::Allow {
                 continue;
             }
             let on_write =
@@ -166,6 +193,12 @@ impl Policy {
 fn covered_message(allow: &Statement, deny: &Statement) -> String {
     let (path, group) = (&allow.rule.pattern, deny.rule.group.as_deref().unwrap_or_default());
     let way_out = match deny.origin {
+        Origin::Builtin if !allow.rule.source.starts_with("flag") => {
+            format!("use `axisfs lift {path}`, or start the session with `--lift {path}`")
+        }
+        Origin::User if deny.typed_in.is_some() && !deny.rule.source.starts_with("flag") => {
+            format!("take that back with `axisfs drop {} {}`", deny.axis, deny.rule.pattern)
+        }
         Origin::Builtin => {
             format!("use `--lift {path}`, or drop the group with `--no-group {group}`")
         }

@@ -7,7 +7,9 @@ use super::compile::{Placed, compile};
 use super::merge::{Merged, merge};
 use super::position::Position;
 use super::table::Table;
-use super::{Axis, Context, Cursor, Effect, Error, Layer, Object, Origin, Rule, Verdict};
+use super::{
+    Axis, Base, Context, Cursor, Effect, Error, FileCaps, Layer, Object, Origin, Rule, Verdict,
+};
 
 pub(super) struct Resolved {
     pub table: Table,
@@ -59,6 +61,16 @@ impl Policy {
     /// The bases and rules in force.
     pub fn merged(&self) -> &Merged {
         &self.resolved.table.merged
+    }
+
+    /// By axis.
+    pub fn bases(&self) -> [Base; 2] {
+        self.merged().axes.each_ref().map(|axis| axis.base)
+    }
+
+    pub fn file_caps(&self) -> FileCaps {
+        let mut trusted = self.layers().iter().filter(|layer| !layer.untrusted).rev();
+        trusted.find_map(|layer| layer.file_caps).unwrap_or_default()
     }
 
     pub fn workspace(&self) -> &Path {

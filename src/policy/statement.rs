@@ -50,7 +50,7 @@ pub enum Origin {
     Builtin,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Statement {
     pub axis: Axis,
     pub effect: Effect,

@@ -33,10 +33,13 @@ fn directory(context: &Context) -> PathBuf {
     context.dirs().state.join("trust")
 }
 
+pub(super) fn record(context: &Context) -> PathBuf {
+    directory(context).join(context.workspace_key())
+}
+
 /// A record that cannot be read trusts nothing.
 pub(super) fn is_trusted(context: &Context, content: &[u8]) -> bool {
-    let path = directory(context).join(context.workspace_key());
-    let stored = context.host.read(&path, MAX_RECORD_BYTES).unwrap_or_default();
+    let stored = context.host.read(&record(context), MAX_RECORD_BYTES).unwrap_or_default();
     serde_json::from_slice(&stored).ok() == Some(Record::new(context, content))
 }
 

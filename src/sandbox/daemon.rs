@@ -2,6 +2,7 @@
 //! job is stopped, and no signal for the job reaches it.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -13,7 +14,7 @@ use super::channel::Channel;
 use super::stdio::{self, Relay};
 use super::{FAILED, Options, Outcome, exit_status, scratch, summary};
 use crate::policy::Policy;
-use crate::session::{self, Session};
+use crate::session::{self, Overlays, Session};
 use crate::sys::fork::fork;
 use crate::sys::process::Signal;
 use crate::view::Callers;
@@ -22,6 +23,8 @@ use crate::view::Callers;
 enum Request {
     /// Comes twice: with the mounted FUSE device, and with its mount.
     Serve,
+    /// Every mount is in place. Comes with the socket that listens inside.
+    Open,
     /// Every process inside is gone.
     Finish { failed: bool },
 }
@@ -41,13 +44,14 @@ impl Daemon {
     pub fn start(
         policy: Policy,
         mut keep: Vec<RawFd>,
+        overlays: Overlays,
         options: &Options,
         relays: Vec<Relay>,
     ) -> Result<Self> {
         let (channel, front) = Channel::pair()?;
         keep.extend(relays.iter().flat_map(Relay::descriptors));
         keep.push(front.as_fd().as_raw_fd());
-        fork(&keep, || exit_status(main(&front, policy, options, relays)))
+        fork(&keep, || exit_status(main(&front, policy, overlays, options, relays)))
             .context("cannot start the filesystem daemon")?;
         Ok(Self(channel))
     }
@@ -55,6 +59,10 @@ impl Daemon {
     pub fn serve(&self, device: OwnedFd, mount: BorrowedFd) -> Result<()> {
         self.0.send(&Request::Serve, Some(device.as_fd()))?;
         Ok(self.0.send(&Request::Serve, Some(mount))?)
+    }
+
+    pub fn open(&self, inside: UnixListener) -> Result<()> {
+        Ok(self.0.send(&Request::Open, Some(inside.as_fd()))?)
     }
 
     /// Waits until the command's output is stored, but not for the daemon's exit, which the kernel
@@ -79,6 +87,7 @@ impl AsFd for Daemon {
 fn main(
     front: &Channel<Finished, Request>,
     policy: Policy,
+    overlays: Overlays,
     options: &Options,
     relays: Vec<Relay>,
 ) -> Result<()> {
@@ -92,15 +101,23 @@ fn main(
 
     // Where the layer cannot be made, writing to scratch will say so.
     let layer = policy.scratch_layer().map(scratch::hold);
-    let served =
-        session::Options { root: "/".into(), callers: Callers::Sandboxed, fixed: options.fixed };
+    let served = session::Options {
+        name: options.name.clone(),
+        mountpoint: None,
+        callers: Callers::Sandboxed,
+        fixed: options.fixed,
+    };
     let session = Session::new(policy, served).context("cannot start the session")?;
     let Some((Request::Serve, Some(device))) = front.receive()? else { return Ok(()) };
     let Some((Request::Serve, mount)) = front.receive()? else { return Ok(()) };
     let server = session.serve(device, mount).context("cannot serve the view")?;
     let outputs: Vec<_> = relays.into_iter().filter_map(Relay::start).collect();
 
-    let request = front.receive()?;
+    let mut request = front.receive()?;
+    if let Some((Request::Open, inside)) = &mut request {
+        session.open(inside.take().map(|inside| (inside.into(), overlays)))?;
+        request = front.receive()?;
+    }
     let errors = outputs.into_iter().filter_map(|output| output.join().ok()?.err());
     let mut remarks: Vec<_> =
         errors.map(|error| format!("cannot store the command's output: {error}")).collect();
@@ -110,10 +127,12 @@ fn main(
     {
         remarks.extend(summary::lines(&session, failed));
     }
+    session.close();
     // Whoever reads our standard error waits for its end.
     rustix::stdio::dup2_stderr(&null)?;
     drop(layer);
     front.send(&Finished { output_lost, remarks }, None)?;
+    session.tidy();
     // The process is about to end, and taking the caches apart would only delay that.
     std::mem::forget(session);
     Ok(server.unmount()?)

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::channel::{Channel, wait_for_input};
 use super::command::Launch;
+use super::daemon::Daemon;
 use super::layout::Layout;
 use super::stdio::{self, Streams};
 use super::terminal::Terminal;
@@ -60,12 +61,14 @@ impl Init {
         layout: &Layout,
         streams: Streams,
         launch: &Launch,
+        daemon: &Daemon,
     ) -> Result<Self> {
         let (channel, front) = Channel::pair()?;
         let mut keep = streams.descriptors();
-        keep.extend([view.as_raw_fd(), front.as_fd().as_raw_fd()]);
-        let pid = fork(&keep, move || exit_status(main(&front, view, layout, streams, launch)))
-            .context("cannot start the sandbox's first process")?;
+        keep.extend([view.as_raw_fd(), front.as_fd().as_raw_fd(), daemon.as_fd().as_raw_fd()]);
+        let pid =
+            fork(&keep, move || exit_status(main(&front, view, layout, streams, launch, daemon)))
+                .context("cannot start the sandbox's first process")?;
         Ok(Self { pid, channel, continues: 0 })
     }
 
@@ -119,12 +122,13 @@ fn main(
     layout: &Layout,
     mut streams: Streams,
     launch: &Launch,
+    daemon: &Daemon,
 ) -> Result<()> {
     // If the front died before this, the end of its channel tells us.
     prctl::set_pdeathsig(SIGKILL)?;
     prctl::set_dumpable(false)?;
     streams.reopen_input()?;
-    root::enter(view, layout)?;
+    daemon.open(root::enter(view, layout)?)?;
     let input = streams.install()?;
     let children = SignalFd::with_flags(&SigSet::from(SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
     let null = stdio::open_null()?;

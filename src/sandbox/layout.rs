@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 
 use super::databases;
 use crate::policy::{BUILT_IN, Kind, Policy, Read, Write};
+use crate::session::Overlays;
 
 /// The host's devices that the command may use.
 pub const DEVICES: [&str; 6] =
@@ -85,6 +86,17 @@ impl Layout {
             let on_private_ground = matches!(ground, Some((_, Source::Temp | Source::Skeleton)));
             (path.as_path(), Layer { source: source.clone(), on_private_ground })
         })
+    }
+
+    pub fn overlays(&self) -> Overlays {
+        let from = |wanted: Source| {
+            self.0.iter().filter(|(_, source)| **source == wanted).map(|it| it.0.clone()).collect()
+        };
+        Overlays {
+            native: from(Source::Native),
+            private: from(Source::Temp),
+            served: from(Source::View),
+        }
     }
 
     fn add(&mut self, path: impl Into<PathBuf>, source: Source) {

@@ -56,6 +56,7 @@ pub enum Network {
 
 /// What to run, and how.
 pub struct Options {
+    pub name: Option<crate::session::Name>,
     /// The program and its arguments. Never empty.
     pub command: Vec<OsString>,
     pub network: Network,
@@ -81,11 +82,17 @@ pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
     let layout = layout::Layout::plan(&policy, &options.sockets)?;
     let front = front::Front::new()?;
     let launch = command::Launch::new(&policy, options, signals, front.has_terminal())?;
-    let daemon = daemon::Daemon::start(policy, policy_descriptors, options, streams.take_relays())?;
+    let daemon = daemon::Daemon::start(
+        policy,
+        policy_descriptors,
+        layout.overlays(),
+        options,
+        streams.take_relays(),
+    )?;
 
     let view = namespaces::enter(options.network)?;
     daemon.serve(view.device, view.mount.as_fd())?;
-    let init = init::Init::start(view.mount, &layout, streams, &launch)?;
+    let init = init::Init::start(view.mount, &layout, streams, &launch, &daemon)?;
     let status = front.follow(init, &daemon)?;
     daemon.finish(status)
 }

@@ -6,6 +6,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -33,7 +34,8 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 
 /// Makes `view`, with the layout's mounts on it, the root of this mount namespace.
-pub fn enter(view: OwnedFd, layout: &Layout) -> Result<()> {
+/// Returns the socket on which programs inside will look for their session.
+pub fn enter(view: OwnedFd, layout: &Layout) -> Result<UnixListener> {
     // Stacked on the host's root, where absolute paths still start underneath it.
     attach(view.as_fd(), open(CWD, Path::new("/"))?.as_fd()).context("cannot attach the view")?;
     // Taken before anything covers them.
@@ -59,13 +61,17 @@ pub fn enter(view: OwnedFd, layout: &Layout) -> Result<()> {
     rustix::process::fchdir(&view)?;
     rustix::process::pivot_root(".", ".").context("cannot make the view the root")?;
     unmount(".", UnmountFlags::DETACH).context("cannot let go of the host's root")?;
+    let socket = Path::new(crate::session::INSIDE);
+    let listener = std::fs::create_dir_all(socket.with_file_name(""))
+        .and_then(|()| UnixListener::bind(socket))
+        .context("cannot make the session's socket")?;
     // Or a write there would succeed and vanish.
     for (path, _) in layout.layers().filter(|(_, layer)| layer.source == Source::Skeleton) {
         let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
         mount_remount(path, flags, "")
             .with_context(|| format!("cannot make {path:?} read-only"))?;
     }
-    Ok(())
+    Ok(listener)
 }
 
 fn make(source: &Source, path: &Path, view: BorrowedFd) -> io::Result<OwnedFd> {

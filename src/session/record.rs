@@ -1,83 +1,127 @@
-//! What a session refused, with repeats counted, and the repositories made in it.
+//! What the view reports, passed on to the log, the asks and the feed of changes. A child's
+//! reports also go to its ancestors.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::policy::{Axis, Rule};
-use crate::view::{Op, Refusal, Witness};
+use super::asks::Asks;
+use super::feed::{Feed, Reader};
+use super::log::{Log, Refused};
+use super::process::Processes;
+use super::protocol::Event;
+use crate::policy::Rule;
+use crate::view::{Answer, Op, Refusal, Ticket, Witness};
 
-/// Of each kind of entry, so that a flood of refusals cannot fill memory.
-const MOST_KEPT: usize = 4096;
+const MOST_REPOSITORIES: usize = 4096;
 
-/// A refused change, or a refused read of something that exists.
-#[derive(Clone, Debug)]
-pub struct Refused {
-    pub op: Op,
-    pub path: PathBuf,
-    pub axis: Axis,
-    pub ask: bool,
-    pub withheld: bool,
-    pub rule: Option<Rule>,
-    pub pid: u32,
-    pub command: String,
-    pub count: u64,
-}
-
-#[derive(Default)]
 pub struct Record {
-    /// Each with its place in the order of first refusal.
-    refused: Mutex<HashMap<(Op, PathBuf), (usize, Refused)>>,
+    pub log: Arc<Log>,
+    /// Shared by a whole family.
+    pub asks: Arc<Asks>,
+    pub watchers: Arc<Feed<Event>>,
+    /// Each path, with whether a rename changed it.
+    pub changes: Feed<(PathBuf, bool)>,
     repositories: Mutex<BTreeSet<PathBuf>>,
+    processes: Processes,
+    parent: Option<Arc<Record>>,
 }
 
 impl Record {
-    pub fn refusals(&self) -> Vec<Refused> {
-        let mut refused: Vec<_> = self.refused.lock().values().cloned().collect();
-        refused.sort_by_key(|(order, _)| *order);
-        refused.into_iter().map(|(_, refused)| refused).collect()
+    pub fn new(log: Log, processes: Processes, parent: Option<Arc<Record>>) -> Self {
+        Self {
+            log: Arc::new(log),
+            asks: parent.as_ref().map(|parent| parent.asks.clone()).unwrap_or_default(),
+            watchers: Arc::default(),
+            changes: Feed::default(),
+            repositories: Mutex::default(),
+            processes,
+            parent,
+        }
+    }
+
+    /// This record, then its ancestors.
+    pub fn lineage(&self) -> impl Iterator<Item = &Record> {
+        std::iter::successors(Some(self), |record| record.parent.as_deref())
     }
 
     pub fn new_repositories(&self) -> Vec<PathBuf> {
         self.repositories.lock().iter().cloned().collect()
     }
+
+    /// The open asks, and then those that come and go.
+    pub fn watch(&self) -> Arc<Reader<Event>> {
+        self.asks.watch(self)
+    }
+
+    /// Says why everything is refused from now on.
+    pub fn fault(&self, workspace: &Path, rule: Rule) {
+        super::tell(&rule.source);
+        self.log.add(Refused::notice(Op::Policy, workspace, rule, 1));
+    }
+
+    fn describe(&self, refusal: &Refusal) -> Refused {
+        Refused::new(refusal, self.processes.identify(refusal.pid))
+    }
+
+    fn note_repository(&self, op: Op, path: &Path) {
+        let mut repositories = self.repositories.lock();
+        if matches!(op, Op::Unlink | Op::Rmdir) {
+            repositories.remove(path);
+        } else if repositories.len() < MOST_REPOSITORIES
+            && matches!(op, Op::Mkdir | Op::Create | Op::Symlink | Op::Link | Op::Rename)
+        {
+            repositories.insert(path.to_owned());
+        }
+    }
 }
 
 impl Witness for Record {
-    fn refused(&self, Refusal { op, path, axis, ask, withheld, rule, pid }: Refusal) {
-        let (mut refused, path) = (self.refused.lock(), path.to_owned());
-        let order = refused.len();
-        if let Some((_, earlier)) = refused.get_mut(&(op, path.clone())) {
-            earlier.count += 1;
-        } else if order < MOST_KEPT {
-            let name = std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-            let (command, rule) = (String::from_utf8_lossy(&name).trim_end().into(), rule.cloned());
-            let first = Refused {
-                op,
-                path: path.clone(),
-                axis,
-                ask,
-                withheld,
-                rule,
-                pid,
-                command,
-                count: 1,
-            };
-            refused.insert((op, path), (order, first));
+    fn refused(&self, refusal: Refusal) {
+        // The view follows this up with a question.
+        if refusal.ask && refusal.op == Op::Open {
+            return;
         }
+        let refused = self.describe(&refusal);
+        if refusal.ask {
+            self.asks.queue(self, &refused);
+        }
+        self.lineage().for_each(|record| record.log.add(refused.clone()));
+    }
+
+    fn ask(&self, refusal: Refusal, answer: Sender<Answer>) -> Option<Ticket> {
+        let about = self.describe(&refusal);
+        let logs: Vec<_> = self.lineage().map(|record| record.log.clone()).collect();
+        let id = self.asks.put(self, &about, answer);
+        let log_refusal = move || logs.iter().for_each(|log| log.add(about.clone()));
+        let Some(id) = id else {
+            log_refusal();
+            return None;
+        };
+        let asks = self.asks.clone();
+        Some(Box::new(move |answer| {
+            asks.settle(id, answer);
+            if matches!(answer, Answer::No | Answer::Interrupted) {
+                log_refusal();
+            }
+        }))
+    }
+
+    fn approves_once(&self, op: Op, path: &Path) -> bool {
+        self.asks.use_pass(self, op, path)
     }
 
     fn changed(&self, op: Op, path: &Path) {
-        if path.file_name().is_some_and(|name| name == ".git") {
-            let mut repositories = self.repositories.lock();
-            if matches!(op, Op::Unlink | Op::Rmdir) {
-                repositories.remove(path);
-            } else if repositories.len() < MOST_KEPT
-                && matches!(op, Op::Mkdir | Op::Create | Op::Symlink | Op::Link | Op::Rename)
-            {
-                repositories.insert(path.to_owned());
+        let is_repository = path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
+        for record in self.lineage() {
+            if is_repository {
+                record.note_repository(op, path);
+            }
+            if !matches!(op, Op::Mkdir | Op::Rmdir) {
+                record.changes.publish(|| (path.to_owned(), op == Op::Rename));
             }
         }
     }

@@ -6,5 +6,6 @@ pub mod fork;
 pub mod interrupt;
 pub mod memory;
 pub mod mounts;
+pub mod namespace;
 pub mod process;
 pub mod thread;

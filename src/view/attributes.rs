@@ -67,9 +67,8 @@ impl Call<'_> {
     ) -> Result<Attributes> {
         // Only `ftruncate` names its handle, whose rights were settled when it was opened.
         let open = handle.and_then(|handle| self.view.handles.get(node, handle).ok());
-        if let Some(file) =
-            open.filter(|open| open.access != OFlags::RDONLY).map(|open| open.file())
-        {
+        if let Some(open) = open.filter(|open| open.writes()) {
+            let file = self.file_of(node, open.id)?;
             let subject = self.subject(node, Some(file.as_fd()))?;
             self.may_write(subject.path(), &subject.verdict)?;
             return self.apply(&subject, file.as_fd(), &self.view.store.disk.stat(&file)?, changes);

@@ -1,5 +1,6 @@
 //! One request: finding what a node stands for, judging it, and taking hold of it.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -29,6 +30,8 @@ pub struct Call<'v> {
     pub(super) policy: &'v Policy,
     pub(super) caller: Caller,
     pub(super) op: Op,
+    /// The most that the user has approved for this call, where the verdict is ask.
+    pub(super) approved: Cell<Option<Axis>>,
 }
 
 /// A node, judged. Where it has several names, by the one that allows least.
@@ -72,9 +75,21 @@ impl View {
     pub fn call<T>(&self, caller: Caller, op: Op, act: impl FnOnce(&Call) -> T) -> T {
         // A rename changes the paths of nodes, and its check must not miss an entry being made.
         if op == Op::Rename {
-            act(&Call { view: self, policy: &self.policy.write(), caller, op })
+            act(&Call {
+                view: self,
+                policy: &self.policy.write(),
+                caller,
+                op,
+                approved: Cell::new(None),
+            })
         } else {
-            act(&Call { view: self, policy: &self.policy.read(), caller, op })
+            act(&Call {
+                view: self,
+                policy: &self.policy.read(),
+                caller,
+                op,
+                approved: Cell::new(None),
+            })
         }
     }
 }
@@ -109,11 +124,17 @@ impl<'v> Call<'v> {
     }
 
     pub(super) fn may_read(&self, path: &Path, verdict: &Verdict, least: Read) -> Result<()> {
-        if verdict.read >= least { Ok(()) } else { Err(self.refuse(path, Axis::Read, verdict)) }
+        if verdict.read >= least || verdict.read == Read::Ask && self.approved.get().is_some() {
+            Ok(())
+        } else {
+            Err(self.refuse(path, Axis::Read, verdict))
+        }
     }
 
     pub(super) fn may_write(&self, path: &Path, verdict: &Verdict) -> Result<()> {
-        if verdict.write == Write::Allow {
+        if verdict.write == Write::Allow
+            || verdict.write == Write::Ask && self.is_approved_to_write(path)
+        {
             Ok(())
         } else {
             Err(self.refuse(path, Axis::Write, verdict))
@@ -147,7 +168,12 @@ impl<'v> Call<'v> {
         Errno::ACCESS
     }
 
-    fn refusal<'a>(&self, path: &'a Path, axis: Axis, rule: Option<&'a Rule>) -> Refusal<'a> {
+    pub(super) fn refusal<'a>(
+        &self,
+        path: &'a Path,
+        axis: Axis,
+        rule: Option<&'a Rule>,
+    ) -> Refusal<'a> {
         Refusal { op: self.op, path, axis, ask: false, withheld: false, rule, pid: self.caller.pid }
     }
 

@@ -38,6 +38,8 @@ const MOST_ANNOUNCED: usize = 64;
 pub trait KernelCache: Send + Sync {
     /// Has a name looked up again at its next use.
     fn expire_name(&self, parent: NodeId, name: &OsStr);
+    /// Forgets a name at once, along with every mount at or below it.
+    fn drop_name(&self, parent: NodeId, name: &OsStr);
     /// The one call that never waits, and so is safe anywhere.
     fn drop_attributes(&self, node: NodeId);
     /// Drops attributes and pages: a file's content, a link's target or a directory's listing.

@@ -65,7 +65,7 @@ impl Call<'_> {
     }
 
     pub fn copy(&self, mut from: At, mut to: At, length: u64) -> Result<usize> {
-        let source = self.view.handles.get(from.node, from.handle)?.file();
+        let source = self.file_of(from.node, from.handle)?;
         let subject = self.subject(from.node, Some(source.as_fd()))?;
         self.may_read(subject.path(), &subject.verdict, Read::Allow)?;
         self.writing(to, Edit::Opaque, |target| {
@@ -83,14 +83,14 @@ impl Call<'_> {
 
     /// Judges after reading, so that content which decides the verdict is no older than what was read.
     fn reading<T>(&self, at: At, read: impl FnOnce(&File) -> Result<T>) -> Result<T> {
-        let file = self.view.handles.get(at.node, at.handle)?.file();
+        let file = self.file_of(at.node, at.handle)?;
         let result = read(&file);
         let subject = self.subject(at.node, Some(file.as_fd()))?;
         self.may_read(subject.path(), &subject.verdict, Read::Allow).and(result)
     }
 
     fn writing<T>(&self, at: At, edit: Edit, write: impl FnOnce(&File) -> Result<T>) -> Result<T> {
-        let file = self.view.handles.get(at.node, at.handle)?.file();
+        let file = self.file_of(at.node, at.handle)?;
         let subject = self.subject(at.node, Some(file.as_fd()))?;
         self.may_write(subject.path(), &subject.verdict)?;
         keep_set_id(false)?;

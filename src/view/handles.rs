@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::disk;
 use super::nodes::NodeId;
 use super::pages::Route;
+use crate::policy::Axis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HandleId(pub u64);
@@ -25,6 +26,8 @@ pub struct Handle {
     pub route: Route,
     /// Whether the file had record locks when it was opened.
     pub amid_locks: AtomicBool,
+    /// What the user approved for this one open.
+    pub approved: OnceLock<Option<Axis>>,
     file: Mutex<Arc<File>>,
 }
 
@@ -60,6 +63,7 @@ impl Handles {
             access,
             route,
             amid_locks: false.into(),
+            approved: OnceLock::new(),
             file: Mutex::new(Arc::new(file.into())),
         });
         self.by_node.lock().entry(node).or_default().push(handle.clone());
@@ -107,6 +111,11 @@ impl Handles {
             *handle.file.lock() = Arc::new(disk::reopen(copy, handle.access)?.into());
         }
         Ok(handles)
+    }
+
+    /// Waits for the opens that are being finished now.
+    pub fn await_turns(&self) {
+        self.turns.iter().for_each(|turn| drop(turn.lock()));
     }
 
     /// While this is held, nobody else opens or truncates the node.

@@ -3,12 +3,14 @@
 //! Every request becomes a [`Call`], which holds the policy still while it judges and acts.
 //! Nothing here speaks FUSE: the kernel's caches are reached through [`KernelCache`].
 
+mod ask;
 mod attributes;
 mod call;
 mod coherence;
 mod create;
 mod data;
 mod disk;
+mod files;
 mod handles;
 mod listing;
 mod locks;
@@ -34,6 +36,7 @@ mod xattr;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -43,6 +46,7 @@ pub use call::{Call, Caller};
 pub use coherence::KernelCache;
 pub use create::{Permissions, Shape};
 pub use data::At;
+pub use files::{Reached, Unreachable};
 pub use handles::HandleId;
 pub use listing::Listed;
 pub use locks::{Conflict, Lock, Span, Strength, Wait};
@@ -51,7 +55,7 @@ pub use nodes::NodeId;
 pub use open::Opening;
 pub use pages::{Backing, Opened, Route};
 pub use stat::Stat;
-pub use witness::{Op, Refusal, Witness};
+pub use witness::{Answer, Op, Refusal, Ticket, Witness};
 
 use crate::policy::Policy;
 
@@ -70,6 +74,7 @@ pub struct View {
     /// Shared by each call, and exclusive to a rename or a policy change: while a call runs, no
     /// path that it judged changes its meaning or its verdict.
     policy: RwLock<Arc<Policy>>,
+    policy_changes: AtomicU64,
     store: store::Store,
     nodes: Mutex<nodes::Nodes>,
     handles: handles::Handles,
@@ -103,6 +108,7 @@ impl View {
         Ok(View {
             store: store::Store { disk, layer: policy.scratch_layer().map(scratch::Layer::new) },
             policy: RwLock::new(policy),
+            policy_changes: AtomicU64::new(0),
             nodes: Mutex::new(nodes),
             handles: handles::Handles::default(),
             listings: listing::Listings::default(),

@@ -1,6 +1,7 @@
 //! Judging an open.
 
 use std::os::fd::AsFd;
+use std::sync::atomic::Ordering;
 
 use rustix::fs::OFlags;
 use rustix::io::Result;
@@ -8,7 +9,7 @@ use rustix::io::Result;
 use super::Call;
 use super::nodes::NodeId;
 use super::store::Held;
-use crate::policy::{Read, Storage, Verdict};
+use crate::policy::{Axis, Read, Storage, Verdict};
 
 /// The flags that the real file is opened with. Appending is decided at each write.
 pub(super) const PASSED_ON: OFlags =
@@ -23,10 +24,14 @@ pub struct Opening {
     pub(super) settled: bool,
     /// Whether a change may move it to the scratch layer.
     pub(super) movable: bool,
+    pub(super) approved: Option<Axis>,
+    /// How many changes of policy there had been when it was judged.
+    pub(super) judged_at: u64,
 }
 
 impl Opening {
     pub(super) fn new(
+        call: &Call,
         node: NodeId,
         held: Held,
         flags: OFlags,
@@ -39,6 +44,8 @@ impl Opening {
             flags,
             settled: !verdict.vouched,
             movable: storage == Storage::Scratch,
+            approved: call.approved.get(),
+            judged_at: call.view.policy_changes.load(Ordering::SeqCst),
         }
     }
 }
@@ -65,6 +72,6 @@ impl Call<'_> {
             self.view.truncate(node, held.file.as_fd(), 0)?;
             self.changed(subject.path());
         }
-        Ok(Opening::new(node, held, flags, &subject.verdict, subject.cursor.storage()))
+        Ok(Opening::new(self, node, held, flags, &subject.verdict, subject.cursor.storage()))
     }
 }

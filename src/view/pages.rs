@@ -86,8 +86,11 @@ impl View {
         };
         let handle = self.handles.insert(node, opening.held.file, access, route.clone());
         handle.amid_locks.store(self.locks.has_records(node), Ordering::Relaxed);
+        handle.approved.get_or_init(|| opening.approved);
+        // A change of policy since then has missed this handle, so it must start with no pages.
+        let still_judged = opening.judged_at == self.policy_changes.load(Ordering::SeqCst);
         let keep_pages = match route {
-            Route::Pages => {
+            Route::Pages if still_judged => {
                 let preloads = opening.settled && !flags.contains(OFlags::TRUNC);
                 self.check_pages(node, &handle, &stat, other.is_none(), preloads, only_reads)
             }

@@ -4,7 +4,9 @@
 //! names that are now hidden, listings, link targets, and the pages of open files. A closed file's
 //! pages are safe, because reaching them takes an open, which is judged.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::View;
 use super::call::rights;
@@ -16,7 +18,12 @@ impl View {
     /// When this returns, the policy holds. Never call it on a worker.
     pub fn set_policy(&self, policy: Arc<Policy>) {
         self.flush_mappings();
-        *self.policy.write() = policy;
+        {
+            let mut current = self.policy.write();
+            *current = policy;
+            self.policy_changes.fetch_add(1, Ordering::SeqCst);
+        }
+        self.handles.await_turns();
         let mut stale = Stale::default();
         {
             let policy = self.policy.read();
@@ -25,6 +32,21 @@ impl View {
             self.separate_links(&policy, &mut nodes, &mut stale);
         }
         self.invalidate(stale);
+    }
+
+    /// Takes away, in every namespace, whatever is mounted on `path` of a view of the whole machine.
+    /// If that lies within another mount, the outer one goes.
+    pub fn uncover(&self, path: &Path) {
+        let nodes = self.nodes.lock();
+        let known = path.iter().skip(1).scan(NodeId::ROOT, |directory, name| {
+            let parent = std::mem::replace(directory, nodes.child(*directory, name)?);
+            Some((parent, name))
+        });
+        let deepest = known.last();
+        drop(nodes);
+        if let Some((kernel, (parent, name))) = self.coherence.kernel().zip(deepest) {
+            kernel.drop_name(parent, name);
+        }
     }
 
     /// Has writes to shared mappings reach the file while the policy that allowed them stands.

@@ -1,6 +1,7 @@
 //! What the view reports to its session.
 
 use std::path::Path;
+use std::sync::mpsc::Sender;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,30 @@ pub enum Op {
     Setattr,
     Getxattr,
     Setxattr,
+    /// Only in a log: the policy's files stopped making sense.
+    Policy,
+    /// Only in a log: refusals were left out.
+    Flood,
 }
+
+impl std::fmt::Display for Op {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// How an ask ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Once,
+    /// The policy has changed, and now decides by itself.
+    Moot,
+    No,
+    Interrupted,
+}
+
+/// To be called with how an ask ended.
+pub type Ticket = Box<dyn FnOnce(Answer) + Send>;
 
 /// A refused change, or a refused read of something that exists.
 pub struct Refusal<'a> {
@@ -48,6 +72,12 @@ pub struct Refusal<'a> {
 /// back into the view.
 pub trait Witness: Send + Sync {
     fn refused(&self, refusal: Refusal);
+
+    /// Asks the user about an open, unless nobody is there to send an `answer`.
+    fn ask(&self, refusal: Refusal, answer: Sender<Answer>) -> Option<Ticket>;
+
+    /// Uses up the user's approval of one change that was refused before.
+    fn approves_once(&self, op: Op, path: &Path) -> bool;
 
     /// The entry at `path` was made, changed or removed.
     fn changed(&self, op: Op, path: &Path);

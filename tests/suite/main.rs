@@ -2,6 +2,7 @@
 
 mod doctor;
 mod import;
+mod live;
 mod model;
 mod mount;
 mod ordinary;

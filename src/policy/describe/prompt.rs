@@ -1,7 +1,6 @@
 //! The paragraph that `show --prompt` gives a model.
 
-use super::output::json;
-use crate::policy::{Axis, Base, Effect, Origin, Policy};
+use crate::policy::{Axis, Base, Effect, Origin, Policy, json};
 
 /// Keeps a large policy from crowding out the model's task.
 const MAX_NAMED: usize = 25;
