@@ -1,5 +1,6 @@
 //! What is allowed behaves as on the filesystem underneath, beside a busy host and through faults.
 
+mod differential;
 mod events;
 mod faults;
 mod locks;

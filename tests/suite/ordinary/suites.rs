@@ -96,3 +96,63 @@ fn fsx_finds_nothing() {
 fn fsx_finds_nothing_in_a_fixed_session() {
     fsx(["--fixed"]);
 }
+
+/// Its filesystem class, less those that leave the directory or act on the whole machine.
+const STRESSORS: [&str; 38] = [
+    "access",
+    "chattr",
+    "chdir",
+    "chmod",
+    "chown",
+    "copy-file",
+    "dentry",
+    "dir",
+    "dirdeep",
+    "dirmany",
+    "dnotify",
+    "fallocate",
+    "fcntl",
+    "fiemap",
+    "file-ioctl",
+    "filename",
+    "flock",
+    "fpunch",
+    "fsize",
+    "hdd",
+    "inode-flags",
+    "inotify",
+    "lease",
+    "link",
+    "locka",
+    "lockf",
+    "lockofd",
+    "mknod",
+    "msync",
+    "open",
+    "readahead",
+    "rename",
+    "seek",
+    "symlink",
+    "sync-file",
+    "touch",
+    "utime",
+    "xattr",
+];
+
+#[test]
+fn stress_ng_finds_nothing() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    let sizes = ["copy-file", "fallocate", "fiemap", "hdd", "msync", "readahead", "sync-file"];
+    for stressors in STRESSORS.chunks(13) {
+        let run = fx
+            .command("stress-ng")
+            .args(["--verify", "--timeout", &effort().to_string(), "--temp-path", &view.text("")])
+            .args(stressors.iter().flat_map(|name| [format!("--{name}"), "1".into()]))
+            .args(sizes.iter().flat_map(|name| [format!("--{name}-bytes"), "128m".into()]))
+            .args(["--chdir-dirs", "64"])
+            .timeout(patience())
+            .output();
+        assert!(run.status.success() && !run.stderr.contains("fail:"), "{run}");
+    }
+}
