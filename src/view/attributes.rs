@@ -100,8 +100,7 @@ impl Call<'_> {
             keep_set_id(true)?;
             fs::chmod(held_path(&file), Mode::from_raw_mode(permissions.into()))?;
             if before.is_directory() && before.permissions & !permissions & 0o555 != 0 {
-                let nodes = view.nodes.lock();
-                view.coherence.later(|stale| stale.directory(&nodes, subject.id));
+                view.close_off(subject.id);
             }
         }
         if changes.uid.is_some() || changes.gid.is_some() {

@@ -256,6 +256,19 @@ impl View {
         }
     }
 
+    /// Stops the kernel answering for a directory whose mode allows less than it did. The request
+    /// that changed it has the directory locked, so no listing is in flight and no name can expire.
+    pub(super) fn close_off(&self, directory: NodeId) {
+        let nodes = self.nodes.lock();
+        self.coherence.later(|stale| stale.directory(&nodes, directory));
+        let children: Vec<NodeId> = nodes.children(directory).map(|(_, id)| id).collect();
+        drop(nodes);
+        if let Some(kernel) = self.coherence.kernel() {
+            kernel.drop_content(directory);
+            children.into_iter().for_each(|child| kernel.drop_attributes(child));
+        }
+    }
+
     /// Returns once the kernel has let go. Never call it on a worker or under a lock.
     pub(super) fn invalidate(&self, stale: Stale) {
         if stale.names.len() + stale.objects.len() + stale.attributes.len() + stale.contents.len()

@@ -95,6 +95,7 @@ impl Call<'_> {
         self.may_write(subject.path(), &subject.verdict)?;
         keep_set_id(false)?;
         let result = self.edit(&subject, file.as_fd(), edit, || write(&file));
+        self.view.tell_twin(at.node);
         self.changed(subject.path());
         result
     }
@@ -123,7 +124,18 @@ impl View {
     pub(super) fn truncate(&self, node: NodeId, file: BorrowedFd, size: u64) -> Result<()> {
         let _turn = self.handles.turn(node);
         keep_set_id(false)?;
-        fs::ftruncate(file, size).inspect(|()| self.resized(node, size))
+        fs::ftruncate(file, size).inspect(|()| self.resized(node, size))?;
+        self.tell_twin(node);
+        Ok(())
+    }
+
+    /// The daemon's own changes raise no event, and the kernel knows of just the one node.
+    fn tell_twin(&self, node: NodeId) {
+        let Some(twin) = self.nodes.lock().twin(node) else { return };
+        self.coherence.kernel().inspect(|kernel| kernel.drop_attributes(twin));
+        if self.handles.any(twin).is_some() {
+            self.coherence.later(|stale| stale.contents.insert(twin));
+        }
     }
 
     /// Waits for the disk outside any call, so that it holds up nobody else.

@@ -44,15 +44,17 @@ pub struct Listings {
 
 impl Listings {
     pub fn discard(&self, id: NodeId) {
-        self.resume(id);
+        self.unfinished.lock().retain(|(directory, _)| *directory != id);
     }
 
     fn resume(&self, id: NodeId) -> Option<Names> {
         let mut unfinished = self.unfinished.lock();
         let index = unfinished.iter().position(|(directory, _)| *directory == id)?;
-        unfinished.remove(index).map(|(_, names)| names)
+        unfinished.make_contiguous()[..=index].rotate_right(1);
+        unfinished.front().map(|(_, names)| names.clone())
     }
 
+    /// Only for names just read: older ones could lack what another reader has a right to see.
     fn suspend(&self, id: NodeId, names: Names) {
         let mut unfinished = self.unfinished.lock();
         unfinished.retain(|(directory, _)| *directory != id);
@@ -87,10 +89,9 @@ impl Call<'_> {
         mut add: impl FnMut(u64, &OsStr, Listed),
     ) -> Result<()> {
         let (view, folder) = (self.view, self.folder(id)?);
-        let names = match view.listings.resume(id) {
-            Some(names) if offset >= FIRST => names,
-            _ => view.listings.read(&folder)?,
-        };
+        let resumed = view.listings.resume(id).filter(|_| offset >= FIRST);
+        let fresh = resumed.is_none();
+        let names = resumed.map_or_else(|| view.listings.read(&folder), Ok)?;
         if !folder.watched || folder.cursor.storage() != Storage::Host {
             // The kernel keeps a listing until it is told otherwise.
             view.coherence.later(|stale| stale.contents.insert(id));
@@ -110,14 +111,17 @@ impl Call<'_> {
         for index in names.partition_point(|entry| entry.0 <= offset)..names.len() {
             let (at, name, format) = &names[index];
             if size(name) > room {
-                view.listings.suspend(id, names);
-                break;
+                if fresh {
+                    view.listings.suspend(id, names);
+                }
+                return Ok(());
             }
             if let Some(listed) = self.listed(&folder, name, *format) {
                 room -= size(name);
                 add(if index + 1 == names.len() { END } else { *at }, name, listed);
             }
         }
+        view.listings.discard(id);
         Ok(())
     }
 

@@ -155,6 +155,13 @@ impl Nodes {
         self.get(id).is_some_and(|node| node.number == number).then_some(id)
     }
 
+    /// Another node of the same object: a link with another verdict, or a name that the host gave it.
+    pub fn twin(&self, id: NodeId) -> Option<NodeId> {
+        let number = self.get(id)?.number;
+        let twin = if id.0 == number { *self.aliases.get(&number)? } else { NodeId(number) };
+        self.get(twin).is_some_and(|node| node.number == number).then_some(twin)
+    }
+
     pub fn place(&self, id: NodeId) -> Option<Place> {
         let mut place = Place { paths: SmallVec::new(), named: true };
         for name in self.names(id) {

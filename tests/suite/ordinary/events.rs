@@ -103,6 +103,18 @@ fn a_file_that_the_host_has_just_resized_is_read_to_its_exact_end() {
 }
 
 #[test]
+fn a_log_that_the_host_rotates_goes_on_growing_under_its_new_name() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    let log = File::create(view.join("log")).unwrap();
+    fs::rename(fx.workspace.join("log"), fx.workspace.join("log.1")).unwrap();
+    sleep(Duration::from_millis(100));
+    assert_eq!(view.stat("log.1").len(), 0);
+    log.write_all_at(b"line", 0).unwrap();
+    assert_eq!(view.stat("log.1").len(), 4);
+}
+
+#[test]
 fn large_reads_go_on_while_the_host_edits_the_file() {
     let fx = Fixture::new();
     let view = fx.mount([]);
