@@ -16,7 +16,7 @@ use super::{FAILED, Options, Outcome, exit_status, scratch, summary};
 use crate::policy::Policy;
 use crate::session::{self, Overlays, Session};
 use crate::sys::fork::fork;
-use crate::sys::process::Signal;
+use crate::sys::process::{Signal, discard_pending_signals};
 use crate::view::Callers;
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +92,8 @@ fn main(
     relays: Vec<Relay>,
 ) -> Result<()> {
     nix::unistd::setsid()?;
+    // Those were for the job, which this process has only now left.
+    discard_pending_signals()?;
     SigSet::empty().thread_set_mask()?;
     // A write past the caller's limit on file size should fail, and not end the session.
     Signal(libc::SIGXFSZ).set_ignored(true);

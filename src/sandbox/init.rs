@@ -25,7 +25,7 @@ use super::stdio::{self, Streams};
 use super::terminal::Terminal;
 use super::{exit_status, root};
 use crate::sys::fork::fork;
-use crate::sys::process::Signal;
+use crate::sys::process::{Signal, discard_pending_signals};
 
 /// A signal that the front received.
 #[derive(Serialize, Deserialize)]
@@ -133,8 +133,7 @@ fn main(
     let children = SignalFd::with_flags(&SigSet::from(SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
     let null = stdio::open_null()?;
     // What the process group was sent until now, the command has missed.
-    let early = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK)?;
-    while early.read_signal()?.is_some() {}
+    discard_pending_signals()?;
     let command = fork(&[], || launch.exec()).context("cannot start the command")?;
     stdio::let_go(&null)?;
 

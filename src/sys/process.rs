@@ -4,6 +4,8 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use nix::errno::Errno;
+use nix::sys::signal::SigSet;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};
@@ -55,11 +57,18 @@ impl Signal {
     }
 
     fn as_set(self) -> libc::sigset_t {
-        let mut set = *nix::sys::signal::SigSet::empty().as_ref();
+        let mut set = *SigSet::empty().as_ref();
         // SAFETY: the set is initialised. A number out of range leaves it empty.
         unsafe { libc::sigaddset(&mut set, self.0) };
         set
     }
+}
+
+/// Consumes every blocked signal that is pending.
+pub fn discard_pending_signals() -> io::Result<()> {
+    let pending = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK)?;
+    while pending.read_signal()?.is_some() {}
+    Ok(())
 }
 
 /// Sets whether input on `socket`, or its end, continues this process when it is stopped.
