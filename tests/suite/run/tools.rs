@@ -97,6 +97,7 @@ fn patching_a_dependency_leaves_the_global_store_alone() {
         let project = Project::new();
         project.on_host(install);
         assert_ne!(project.on_host(&format!("stat -c %h {file}")), "1\n");
+        assert_eq!(project.inside(install), "original\n");
         let before = project.home_files();
         project.fx.run(&[], &format!("echo patched | tee -a {file}")).fails();
         assert_eq!(project.home_files(), before);
@@ -104,6 +105,14 @@ fn patching_a_dependency_leaves_the_global_store_alone() {
         assert_eq!(project.inside(&replace), "1\n");
         project.inside(&format!("{again} >&2; {install}"));
     }
+}
+
+#[test]
+fn pnpm_keeps_its_usual_store_in_a_subdirectory() {
+    let fx = Fixture::new();
+    fx.workspace.mkdir("web");
+    let script = "cd web; pnpm store path";
+    assert_eq!(fx.run(&[], script).ok(), fx.sh(script).ok());
 }
 
 #[test]
