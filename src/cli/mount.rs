@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 
 use super::output::say;
 use super::policy_args::PolicyArgs;
-use crate::fuse::Mountpoint;
+use crate::fuse::{Descriptor, Mountpoint};
 use crate::policy::Mode;
 use crate::session::{Name, Options, Session};
 use crate::sys::fork::fork;
@@ -40,7 +40,7 @@ pub struct Args {
     /// The directory to show
     #[arg(conflicts_with = "workspace_dir")]
     workspace: PathBuf,
-    /// Where to show it; may be the workspace itself
+    /// Where to show it; may be the workspace itself, or /dev/fd/N for a mounted FUSE descriptor
     mountpoint: PathBuf,
     #[command(flatten)]
     policy: PolicyArgs,
@@ -48,12 +48,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        let descriptor = Descriptor::named(&self.mountpoint).transpose();
+        let descriptor = descriptor.with_context(|| self.failure())?;
         if self.foreground {
-            return self.serve(|| Ok(())).map(|()| ExitCode::SUCCESS);
+            return self.serve(descriptor, || Ok(())).map(|()| ExitCode::SUCCESS);
         }
         let (mut started, mut announce) = std::io::pipe()?;
-        let daemon = fork(&[announce.as_raw_fd()], || {
-            let result = self.serve(|| detach().and_then(|()| announce.write_all(&[0])));
+        let keep = descriptor.iter().map(Descriptor::number).chain([announce.as_raw_fd()]);
+        let daemon = fork(&Vec::from_iter(keep), || {
+            let ready = || detach().and_then(|()| announce.write_all(&[0]));
+            let result = self.serve(descriptor, ready);
             result.map_or_else(|error| super::report(&error), |()| 0)
         })?;
         drop(announce);
@@ -66,27 +70,50 @@ impl Args {
         }
     }
 
-    fn serve(mut self, ready: impl FnOnce() -> std::io::Result<()>) -> anyhow::Result<()> {
-        let cannot_mount = || format!("cannot mount on {}", self.mountpoint.display());
-        let mountpoint = Mountpoint::find(&self.mountpoint).with_context(cannot_mount)?;
+    fn failure(&self) -> String {
+        format!("cannot mount on {}", self.mountpoint.display())
+    }
+
+    /// The canonical mount point, with no view on it.
+    fn vacant_mountpoint(&self) -> anyhow::Result<PathBuf> {
+        let mountpoint = Mountpoint::find(&self.mountpoint)?;
         let directory = std::env::current_dir();
-        if mountpoint.clear_dead().with_context(cannot_mount)? {
+        if mountpoint.clear_dead()? {
             // The working directory may have been inside the dead mount.
             directory.and_then(std::env::set_current_dir)?;
         }
         if mountpoint.has_view()? {
-            bail!("{}: a view is mounted there already", cannot_mount());
+            bail!("a view is mounted there already");
         }
+        Ok(mountpoint.path().into())
+    }
+
+    fn serve(
+        mut self,
+        descriptor: Option<Descriptor>,
+        ready: impl FnOnce() -> std::io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let failure = self.failure();
+        let mountpoint = match &descriptor {
+            Some(descriptor) => descriptor
+                .mountpoint(&self.workspace)
+                .map(|found| found.unwrap_or_else(|| self.mountpoint.clone()))
+                .map_err(anyhow::Error::from),
+            None => self.vacant_mountpoint(),
+        };
+        let mountpoint = mountpoint.context(failure.clone())?;
         self.policy.workspace.directory = Some(self.workspace);
         let context = self.policy.workspace.context(Mode::Mount)?;
-        let policy = self.policy.resolve_in(context.with_mountpoint(mountpoint.path().into()))?;
+        let policy = self.policy.resolve_in(context.with_mountpoint(mountpoint.clone()))?;
         policy.seek_withheld();
         policy.notices().into_iter().chain(policy.withheld_notice()).for_each(say);
 
-        let callers = if self.allow_other { Callers::Anyone } else { Callers::Owner };
+        // Whoever mounted a descriptor chose who gets in, and we cannot find out.
+        let is_shared = self.allow_other || descriptor.is_some();
+        let callers = if is_shared { Callers::Anyone } else { Callers::Owner };
         let options = Options {
             name: self.name,
-            mountpoint: Some(mountpoint.path().into()),
+            mountpoint: Some(mountpoint.clone()),
             callers,
             fixed: self.fixed,
         };
@@ -96,7 +123,11 @@ impl Args {
         endings.thread_block()?;
         std::env::set_current_dir("/")?;
         let unmounted = || _ = kill(Pid::this(), UNMOUNTED);
-        let server = session.mount(mountpoint.path(), unmounted).with_context(cannot_mount)?;
+        let server = match descriptor {
+            Some(descriptor) => session.adopt(descriptor.into_device(), unmounted),
+            None => session.mount(&mountpoint, unmounted),
+        };
+        let server = server.context(failure)?;
         let ending = session.open(None).and_then(|()| ready()).and_then(|()| {
             session.tidy();
             Ok(endings.wait()?)

@@ -125,7 +125,11 @@ impl Filesystem for Adapter {
             | InitFlags::FUSE_HANDLE_KILLPRIV_V2
             | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
             | InitFlags::FUSE_NO_EXPORT_SUPPORT;
-        wanted.set(InitFlags::FUSE_POSIX_ACL, self.view.callers() == Callers::Anyone);
+        if self.view.callers() == Callers::Anyone {
+            // This makes the kernel check modes, whether or not the mounter asked it to.
+            let unchecked = |_| io::Error::other("this kernel cannot check other users' rights");
+            config.add_capabilities(InitFlags::FUSE_POSIX_ACL).map_err(unchecked)?;
+        }
         if self.view.is_fixed() && config.set_max_stack_depth(1).is_ok() {
             wanted |= InitFlags::FUSE_PASSTHROUGH;
         }

@@ -5,10 +5,12 @@ mod asking;
 mod cache;
 pub mod companion;
 mod convert;
+mod descriptor;
 mod locks;
 mod mountpoint;
 mod server;
 mod waiting;
 
+pub use descriptor::Descriptor;
 pub use mountpoint::{Mountpoint, check_device, mount_data};
 pub use server::Server;

@@ -38,7 +38,8 @@ impl Server {
         ended: impl FnOnce() + Send + 'static,
     ) -> io::Result<Server> {
         check_device()?;
-        let session = Session::new(Adapter::new(view.clone()), at, &config(&view))?;
+        let session =
+            Session::new(Adapter::new(view.clone()), at, &config(&view)).map_err(advise)?;
         view.mounted_at(at)?;
         let companion = Companion::start(
             session.as_fd().try_clone_to_owned()?,
@@ -109,6 +110,20 @@ impl Server {
         let _ = self.follower.join();
         unmounted
     }
+}
+
+/// fusermount3 says what it refused, and not what to do about it.
+fn advise(error: io::Error) -> io::Error {
+    let said = error.to_string();
+    let fix = match error.kind() {
+        io::ErrorKind::NotFound => "install the fuse3 package, which has fusermount3",
+        _ if said.contains("user_allow_other") => "add that line to /etc/fuse.conf",
+        _ if said.contains("not permitted") || said.contains("determine username") => {
+            "a container needs `--cap-add SYS_ADMIN` for `mount`, though not for `run`"
+        }
+        _ => return error,
+    };
+    io::Error::other(format!("{}; {fix}", said.trim()))
 }
 
 fn config(view: &View) -> Config {

@@ -146,6 +146,22 @@ impl Session {
         Server::mount(self.view.clone(), at, ended)
     }
 
+    /// Like [`Session::mount`], where somebody else has done the mounting.
+    pub fn adopt(
+        &self,
+        device: OwnedFd,
+        ended: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Server> {
+        Server::attach(self.view.clone(), device, None, ended).map_err(|error| {
+            let is_unmounted = error.raw_os_error() == Some(libc::EPERM);
+            if is_unmounted {
+                io::Error::other("the descriptor has not been mounted")
+            } else {
+                error
+            }
+        })
+    }
+
     /// Serves the view on a device that is mounted already.
     pub fn serve(&self, device: OwnedFd, root: Option<OwnedFd>) -> io::Result<Server> {
         Server::attach(self.view.clone(), device, root, || {})

@@ -1,7 +1,7 @@
 //! Descriptors, signals, mounts and the loopback interface of a sandbox.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::sys::signal::SigSet;
@@ -19,6 +19,18 @@ pub fn own_descriptors() -> io::Result<Vec<RawFd>> {
         |&descriptor| unsafe { libc::fcntl(descriptor, libc::F_GETFD) } == libc::FD_CLOEXEC,
     );
     Ok(open)
+}
+
+/// Takes over a descriptor above 2 that the parent left open for this program.
+pub fn take_inherited(descriptor: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: only asks.
+    if descriptor <= 2 || unsafe { libc::fcntl(descriptor, libc::F_GETFD) } != 0 {
+        return Err(io::Error::other("no such descriptor above 2 was inherited"));
+    }
+    // SAFETY: whatever has an owner in this program is close-on-exec, as this is from here on.
+    let owned = unsafe { OwnedFd::from_raw_fd(descriptor) };
+    rustix::io::fcntl_setfd(&owned, rustix::io::FdFlags::CLOEXEC)?;
+    Ok(owned)
 }
 
 /// A signal by number, so that real-time signals are included.

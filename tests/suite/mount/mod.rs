@@ -4,6 +4,7 @@ mod allow_other;
 mod bad_input;
 mod coherence;
 mod defaults;
+mod descriptor;
 mod files;
 mod git;
 mod handles;
