@@ -1,14 +1,13 @@
 //! A FUSE device that something privileged has mounted, and passed down as `/dev/fd/N`.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, fstat, makedev};
 
 use super::mountpoint::NAME;
+use crate::sys::mounts::{Mount, MountTable};
 use crate::sys::process::take_inherited;
 
 const FUSE_DEVICE: (u32, u32) = (10, 229);
@@ -44,35 +43,20 @@ impl Descriptor {
     pub fn mountpoint(&self, workspace: &Path) -> io::Result<Option<PathBuf>> {
         let workspace = std::path::absolute(workspace)?;
         let facts = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", self.number()))?;
-        // Before Linux 6.16 the kernel does not say, and any view might be this one.
+        // An older kernel does not say, and any view might be this one.
         let connection = facts.lines().find_map(|line| line.strip_prefix("fuse_connection:"));
         let device = connection.map(|minor| format!("0:{}", minor.trim()));
         let kind = format!("fuse.{NAME}");
-        let mut found = None;
-        for line in std::fs::read("/proc/self/mountinfo")?.split(|&byte| byte == b'\n') {
-            let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
-            let &[_, _, number, _, at, .., fs_type, _, _] = fields.as_slice() else { continue };
-            if device.as_ref().map_or(fs_type == kind.as_bytes(), |ours| number == ours.as_bytes())
-            {
-                let at = unescape(at);
-                let inside = || workspace.canonicalize().is_ok_and(|real| at.starts_with(real));
-                if workspace.starts_with(&at) || inside() {
-                    return Err(io::Error::other("its mount and the workspace must lie apart"));
-                }
-                found = found.or(device.is_some().then_some(at));
-            }
+        let mut mounts: Vec<Mount> = MountTable::open()?.read()?;
+        mounts.retain(|it| device.as_ref().map_or(it.kind == kind, |d| it.device == d.as_bytes()));
+        // Resolving a workspace that lies in the mount would already wait.
+        let overlaps = |Mount { point, .. }: &Mount| {
+            workspace.starts_with(point)
+                || workspace.canonicalize().is_ok_and(|real| point.starts_with(real))
+        };
+        if mounts.iter().any(overlaps) {
+            return Err(io::Error::other("its mount and the workspace must lie apart"));
         }
-        Ok(found)
+        Ok(device.and(mounts.into_iter().next()).map(|mount| mount.point))
     }
-}
-
-/// The kernel writes a blank, a newline or a backslash as `\` and three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|&byte| byte == b'\\');
-    let mut path = pieces.next().unwrap_or_default().to_vec();
-    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        path.push(digits.iter().fold(0, |byte: u8, digit| byte << 3 | digit & 7));
-        path.extend(rest);
-    }
-    OsStr::from_bytes(&path).into()
 }

@@ -13,8 +13,8 @@ pub struct Mount {
     pub point: PathBuf,
     /// The filesystem's type, such as `ext4` or `fuse.sshfs`.
     pub kind: String,
-    /// Tells it from an earlier mount that had the same id.
-    device: Vec<u8>,
+    /// `major:minor`. It also tells this from an earlier mount that had the same id.
+    pub device: Vec<u8>,
 }
 
 /// Its descriptor has `POLLPRI` once after each change.

@@ -247,7 +247,10 @@ fn the_command_has_no_capabilities_and_few_devices() {
     let status = fx.run(&[], "grep -E '^(Cap|NoNewPrivs)' /proc/self/status | cut -f2 | uniq").ok();
     assert_eq!(status, "0000000000000000\n1\n");
     let devices = fx.run(&["--read", "all"], "cd /dev; echo *").ok();
-    assert_eq!(devices, "axisfs fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n");
+    assert_eq!(
+        devices,
+        "axisfs fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n"
+    );
 }
 
 /// Only opens the settings: nothing is written to them.
