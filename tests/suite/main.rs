@@ -3,6 +3,7 @@
 mod doctor;
 mod import;
 mod live;
+mod manual;
 mod model;
 mod mount;
 mod ordinary;
