@@ -4,6 +4,7 @@ mod differential;
 mod events;
 mod faults;
 mod locks;
+mod protocol;
 mod races;
 mod scale;
 mod sqlite;

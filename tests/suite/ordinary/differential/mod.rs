@@ -6,6 +6,7 @@ mod calls;
 
 use std::cell::Cell;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::Duration;
@@ -121,11 +122,20 @@ impl<'f> Trial<'f> {
                     let refusals: Vec<_> =
                         paths.iter().filter_map(|path| self.refusal(&plain, *path)).collect();
                     let seen = outcome(call.run(&view, &mut in_view, fill, ""));
-                    if seen.as_ref().is_err_and(|errno| refusals.contains(errno)) {
+                    // The kernel finds a move into itself, where a visible target might fail otherwise.
+                    let into_itself = !refusals.is_empty() && paths.len() == 2 && seen == Err(Errno::INVAL);
+                    if into_itself || seen.as_ref().is_err_and(|errno| refusals.contains(errno)) {
                         continue;
                     }
-                    // A call that is refused may first fail for a reason of its own.
-                    prop_assert!(refusals.is_empty() || seen.is_err(), "{step:?} was allowed");
+                    // A call that is refused may first fail for a reason of its own, and the kernel
+                    // asks nobody about a rename of a file onto itself.
+                    let inode =
+                        |path| fs::symlink_metadata(view.join(path)).ok().map(|it| it.ino());
+                    let idle = matches!(call, Call::Rename(from, to, _) if inode(from).is_some() && inode(from) == inode(to));
+                    prop_assert!(
+                        refusals.is_empty() || seen.is_err() || idle,
+                        "{step:?} was allowed"
+                    );
                     let unlisted = if self.hidden.get() { "h" } else { "" };
                     let expected = outcome(call.run(&plain, &mut in_plain, fill, unlisted));
                     let hides = self.hidden.get()
@@ -171,11 +181,11 @@ fn random_calls_give_the_results_of_a_plain_directory() {
     let edit =
         call().prop_filter("an edit", |call| call.paths().iter().any(|path| path.1 != Use::Reads));
     let step = prop_oneof![
-            40 => call().prop_map(Step::View),
-            7 => edit.prop_map(Step::Host),
-    //        1 => Just(Step::Hide),
-    //        1 => Just(Step::Protect),
-        ];
+        40 => call().prop_map(Step::View),
+        7 => edit.prop_map(Step::Host),
+    1 => Just(Step::Hide),
+    1 => Just(Step::Protect),
+    ];
     let seed = std::env::var("AXISFS_SEED").map_or(1, |seed| seed.parse().unwrap());
     let config = Config {
         cases: 30 * effort() as u32,
@@ -189,5 +199,5 @@ fn random_calls_give_the_results_of_a_plain_directory() {
     let steps = proptest::collection::vec(step, 1..100);
     TestRunner::new(config)
         .run(&steps, |steps| trial.run(&steps))
-        .unwrap_or_else(|failure| panic!("{failure}"));
+        .unwrap_or_else(|failure| panic!("{failure:?}"));
 }
