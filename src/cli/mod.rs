@@ -1,6 +1,7 @@
 //! The command line: one file a command, parsing and printing only.
 
 mod change;
+mod child;
 mod clean;
 mod doctor;
 mod files;
@@ -63,6 +64,10 @@ enum Command {
     Doctor(doctor::Args),
     #[command(name = crate::fuse::companion::COMMAND, hide = true)]
     Companion,
+    #[command(name = crate::sandbox::helper::COMMAND, hide = true)]
+    ForChild {
+        job: crate::sandbox::helper::Job,
+    },
     Clean(clean::Args),
     #[command(hide = true)]
     Manuals(manuals::Args),
@@ -87,6 +92,7 @@ impl Command {
             Self::Import(args) => args.run()?,
             Self::Doctor(args) => return args.run(),
             Self::Trust(args) => args.run()?,
+            Self::ForChild { job } => job.main()?,
             Self::Companion => crate::fuse::companion::main()?,
             Self::Clean(args) => args.run()?,
             Self::Manuals(args) => args.run()?,

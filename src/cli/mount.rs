@@ -116,6 +116,7 @@ impl Args {
             mountpoint: Some(mountpoint.clone()),
             callers,
             fixed: self.fixed,
+            host: crate::sandbox::host,
         };
         let session = Session::new(policy, options).context("cannot start the session")?;
         let endings =

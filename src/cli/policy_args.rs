@@ -87,7 +87,18 @@ impl PolicyArgs {
         for (axis, base) in layer.axes.iter_mut().zip([self.read, self.write]) {
             (axis.base, axis.groups) = (base, mentions("group", &self.group));
         }
-        for (flag, axis, effect, patterns) in [
+        for (flag, axis, effect, patterns) in self.rules() {
+            layer.statements.extend(patterns.iter().map(|pattern| Statement {
+                typed_in: Some(context.typed_in().into()),
+                ..Statement::new(axis, effect, pattern.as_bytes(), source(flag))
+            }));
+        }
+        layer
+    }
+
+    /// Each flag that states rules, with its patterns.
+    pub fn rules(&self) -> [(&str, Axis, Effect, &Vec<OsString>); 7] {
+        [
             ("allow", Axis::Read, Effect::Allow, &self.allow),
             ("allow", Axis::Write, Effect::Allow, &self.allow),
             ("allow-read", Axis::Read, Effect::Allow, &self.allow_read),
@@ -95,12 +106,6 @@ impl PolicyArgs {
             ("deny-read", Axis::Read, Effect::Deny, &self.deny_read),
             ("deny-write", Axis::Write, Effect::Deny, &self.deny_write),
             ("lift", Axis::Read, Effect::Lift, &self.lift),
-        ] {
-            layer.statements.extend(patterns.iter().map(|pattern| Statement {
-                typed_in: Some(context.typed_in().into()),
-                ..Statement::new(axis, effect, pattern.as_bytes(), source(flag))
-            }));
-        }
-        layer
+        ]
     }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context as _, ensure};
 
 use super::output::say;
 use super::policy_args::PolicyArgs;
+use super::target::{SessionArg, Target};
 use crate::policy::{Command, Environment, Mode, escape};
 use crate::sandbox::{self, Network};
 use crate::session::Name;
@@ -20,6 +21,9 @@ pub struct Args {
     /// What other commands call this session [default: the workspace's name]
     #[arg(long)]
     name: Option<Name>,
+    /// Start from this session's policy, and never exceed it
+    #[arg(long, value_name = "NAME")]
+    parent: Option<Name>,
     /// The command's network
     #[arg(long, value_enum, default_value = "host")]
     net: Network,
@@ -50,8 +54,19 @@ impl Args {
             self.policy.lift.push(OsString::from_vec(escape(spelled.as_os_str().as_bytes())));
         }
         let command = Command::find(&self.command[0], &Environment::current()?);
+        let Self { name, command: words, net: network, fixed, quiet, .. } = self;
+        let executable = command.executable.clone();
+        let options =
+            sandbox::Options { name, command: words, executable, network, sockets, fixed, quiet };
+        let parent = match self.parent {
+            Some(name) => Some(SessionArg { session: Some(name) }.connect()?),
+            None => Target::enclosing()?,
+        };
+        if let Some(parent) = parent {
+            return super::child::run(parent, &self.policy, options);
+        }
         let policy = self.policy.resolve(Mode::Run(command))?;
-        if !self.quiet {
+        if !quiet {
             policy.notices().iter().for_each(say);
             for path in sandbox::covered_grants(&policy) {
                 let path = path.display();
@@ -60,8 +75,6 @@ impl Args {
                 ));
             }
         }
-        let Self { name, command, net: network, fixed, quiet, .. } = self;
-        let options = sandbox::Options { name, command, network, sockets, fixed, quiet };
         let outcome = sandbox::run(policy, &options)?;
         outcome.remarks.iter().for_each(say);
         Ok(sandbox::exit_like(outcome.status))

@@ -42,22 +42,25 @@ impl Amendment {
         Self { verb: Verb::Approve, axis, pattern, from: Path::new("/").into() }
     }
 
+    /// The pattern taken as a path.
+    pub fn path(&self, home: &Path) -> PathBuf {
+        let pattern = self.plain();
+        pattern
+            .strip_prefix("~")
+            .map_or_else(|_| self.from.path().join(pattern), |rest| home.join(rest))
+    }
+
+    fn plain(&self) -> &Path {
+        let pattern = self.pattern.path();
+        pattern.parent().filter(|_| pattern.ends_with("**")).unwrap_or(pattern)
+    }
+
     /// Whether the two patterns are spellings of one.
     pub fn names_the_same(&self, other: &Self, home: &Path) -> bool {
-        let plain = |pattern: &Text| {
-            let pattern = pattern.path();
-            if pattern.ends_with("**") { pattern.parent().unwrap_or(pattern) } else { pattern }
-                .to_owned()
-        };
-        let anchored = |it: &Self| match plain(&it.pattern).strip_prefix("~") {
-            Ok(rest) => home.join(rest),
-            Err(_) => it.from.path().join(plain(&it.pattern)),
-        };
-        let is_bare = |it: &Self| plain(&it.pattern).components().count() == 1;
-        let at_any_depth = self.verb == Verb::Deny && is_bare(self);
+        let at_any_depth = self.verb == Verb::Deny && self.plain().components().count() == 1;
         self.axis == other.axis
-            && (anchored(self) == anchored(other)
-                || at_any_depth && plain(&self.pattern) == plain(&other.pattern))
+            && (self.path(home) == other.path(home)
+                || at_any_depth && self.plain() == other.plain())
     }
 }
 

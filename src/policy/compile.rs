@@ -52,7 +52,8 @@ pub(super) fn compile(
         is_run: context.mode().is_run(),
         merged,
     };
-    let (router, placed, ways) = (context.host.router(), Vec::new(), Vec::new());
+    let (mut router, placed, ways) = (context.host.router(), Vec::new(), Vec::new());
+    router.within = context.author.as_deref();
     let mut compiler = Compiler { context, router, table, placed, ways, components: 0 };
     compiler.add_zones();
     for (id, statement) in statements.iter().enumerate() {

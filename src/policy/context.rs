@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -14,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::folding::{Folding, folds_below, folds_case};
 use super::git::Git;
 use super::host::{Host, Route};
-use super::{Command, Error, Kind, command};
+use super::{Command, Error, Kind, Policy, command};
 
 /// The working directory and variables of the invocation.
 #[derive(Clone, Debug)]
@@ -87,7 +88,7 @@ impl Dirs {
 pub struct Context {
     pub(super) host: Host,
     pub(super) environment: Environment,
-    pub(super) git: Git,
+    pub(super) git: Arc<Git>,
     pub(super) folding: Folding,
     /// Canonical, and outside the workspace.
     pub(super) temp_dirs: Vec<PathBuf>,
@@ -99,6 +100,9 @@ pub struct Context {
     pub(super) granted_routes: Mutex<HashMap<OsString, Route>>,
     /// The names that each deny or ask has had by way of links.
     pub(super) restricted_names: Mutex<HashMap<OsString, Vec<PathBuf>>>,
+    /// The policy of a confined program that wrote some of the rules. Links that it hides are not
+    /// followed, or a rule would show where they lead.
+    pub(super) author: Option<Arc<Policy>>,
     home: PathBuf,
     dirs: Dirs,
     mode: Mode,
@@ -134,7 +138,7 @@ impl Context {
             Mode::Mount => Vec::new(),
         };
         Ok(Self {
-            git: Git::discover(&host, &home, &environment),
+            git: Git::discover(&host, &home, &environment).into(),
             folding: Folding {
                 workspace: folds_case(&host, &host.workspace)
                     || folds_below(&host, &host.workspace),
@@ -144,12 +148,32 @@ impl Context {
             dirs: Dirs::new(&home, |name| environment.path(name)),
             granted_routes: Mutex::default(),
             restricted_names: Mutex::default(),
+            author: None,
             spelled,
             installation,
             host,
             environment,
             home,
             mode,
+        })
+    }
+
+    /// A copy, so that where a child's patterns lead is never remembered for its parent.
+    pub fn for_child(&self, author: Option<Arc<Policy>>) -> std::io::Result<Self> {
+        Ok(Self {
+            host: self.host.try_clone()?,
+            environment: self.environment.clone(),
+            git: self.git.clone(),
+            folding: self.folding,
+            temp_dirs: self.temp_dirs.clone(),
+            spelled: self.spelled.clone(),
+            installation: self.installation.clone(),
+            granted_routes: self.granted_routes.lock().clone().into(),
+            restricted_names: self.restricted_names.lock().clone().into(),
+            author: author.or_else(|| self.author.clone()),
+            home: self.home.clone(),
+            dirs: self.dirs.clone(),
+            mode: self.mode.clone(),
         })
     }
 

@@ -62,6 +62,11 @@ impl Host {
         Ok(Self { workspace, root, mountpoint: None })
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        let (workspace, mountpoint) = (self.workspace.clone(), self.mountpoint.clone());
+        Ok(Self { workspace, root: self.root.try_clone()?, mountpoint })
+    }
+
     fn locate<'a>(&'a self, path: &'a Path) -> Result<(BorrowedFd<'a>, &'a Path), Errno> {
         let inside = below(path, &self.workspace);
         let covered = self.mountpoint.as_ref().is_some_and(|mountpoint| {

@@ -77,7 +77,10 @@ impl Policy {
             .collect();
         for Placed { rule, root, partial, any_depth } in &self.resolved.placed {
             let Statement { axis, effect, origin, rule, .. } = self.statement(*rule);
-            let kind = || context.host.kind(root);
+            let kind = || match audience {
+                Audience::Owner => context.host.kind(root),
+                Audience::Confined => Kind::Directory,
+            };
             let dropped = match (axis, effect) {
                 _ if !reported(*origin) || *origin == Origin::Guard => false,
                 (Axis::Write, Effect::Allow | Effect::Ask) => !any_depth && taken(root, kind()),

@@ -65,6 +65,18 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     }
 }
 
+impl<Out, In> From<OwnedFd> for Channel<Out, In> {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket, PhantomData)
+    }
+}
+
+impl<Out, In> From<Channel<Out, In>> for OwnedFd {
+    fn from(channel: Channel<Out, In>) -> Self {
+        channel.0
+    }
+}
+
 impl<Out, In> AsFd for Channel<Out, In> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use super::front::InheritedSignals;
 use super::terminal::Terminal;
 use super::{Options, confine, databases, exit_status, tell};
-use crate::policy::{Kind, Mode, Policy, Read};
+use crate::policy::{Kind, Policy, Read, Text};
 
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -29,29 +29,45 @@ pub struct Launch<'o> {
     environment: Vec<CString>,
 }
 
+/// What the policy decides about the command's start.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Setting {
+    variables: Vec<(String, String)>,
+    directory: Text,
+    /// That is the caller's own directory.
+    stays: bool,
+}
+
+impl Setting {
+    pub fn of(policy: &Policy, cwd: &Path) -> Self {
+        let stays = policy.judge(cwd, &Kind::Directory).read >= Read::Traverse;
+        Self {
+            variables: databases::variables(policy).map(|(name, to)| (name.into(), to)).collect(),
+            directory: if stays { cwd } else { policy.workspace() }.into(),
+            stays,
+        }
+    }
+}
+
 impl<'o> Launch<'o> {
     pub fn new(
-        policy: &Policy,
+        Setting { variables, directory, stays }: Setting,
         options: &'o Options,
         signals: InheritedSignals,
         in_foreground: bool,
     ) -> Result<Self> {
         let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
-        environment.extend(databases::variables(policy).map(|(name, to)| (name.into(), to.into())));
+        environment.extend(variables.into_iter().map(|(name, to)| (name.into(), to.into())));
         add_git_setting(&mut environment, "branch.autoSetupMerge", "false");
 
-        let cwd = policy.context().cwd();
-        let stays = policy.judge(cwd, &Kind::Directory).read >= Read::Traverse;
-        let directory = if stays { cwd } else { policy.workspace() };
+        let directory = directory.path();
         if !stays {
             environment.insert("PWD".into(), directory.into());
         }
         let name = Path::new(&options.command[0]);
-        let program = match policy.context().mode() {
-            Mode::Run(command) if !stays || !name.as_os_str().as_bytes().contains(&b'/') => {
-                command.executable.as_deref()
-            }
-            _ => Some(name),
+        let program = match stays && name.as_os_str().as_bytes().contains(&b'/') {
+            true => Some(name),
+            false => options.executable.as_deref(),
         };
 
         let c_string = |text: &OsStr| CString::new(text.as_bytes());

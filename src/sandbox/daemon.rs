@@ -20,7 +20,7 @@ use crate::sys::process::{Signal, discard_pending_signals};
 use crate::view::Callers;
 
 #[derive(Serialize, Deserialize)]
-enum Request {
+pub enum Request {
     /// Comes twice: with the mounted FUSE device, and with its mount.
     Serve,
     /// Every mount is in place. Comes with the socket that listens inside.
@@ -31,9 +31,19 @@ enum Request {
 
 /// The daemon's last message.
 #[derive(Serialize, Deserialize)]
-struct Finished {
+pub struct Finished {
     output_lost: bool,
-    remarks: Vec<String>,
+    pub remarks: Vec<String>,
+}
+
+impl Finished {
+    /// Waits until the command's output is stored.
+    pub fn after(outputs: Vec<std::thread::JoinHandle<std::io::Result<u64>>>) -> Self {
+        let errors = outputs.into_iter().filter_map(|output| output.join().ok()?.err());
+        let remarks: Vec<_> =
+            errors.map(|error| format!("cannot store the command's output: {error}")).collect();
+        Self { output_lost: !remarks.is_empty(), remarks }
+    }
 }
 
 /// The front's handle on the daemon. The daemon exits once it is dropped.
@@ -48,11 +58,17 @@ impl Daemon {
         options: &Options,
         relays: Vec<Relay>,
     ) -> Result<Self> {
-        let (channel, front) = Channel::pair()?;
         keep.extend(relays.iter().flat_map(Relay::descriptors));
+        Self::fork(keep, |front| main(front, policy, overlays, options, relays))
+    }
+
+    pub fn fork(
+        mut keep: Vec<RawFd>,
+        main: impl FnOnce(&Channel<Finished, Request>) -> Result<()>,
+    ) -> Result<Self> {
+        let (channel, front) = Channel::pair()?;
         keep.push(front.as_fd().as_raw_fd());
-        fork(&keep, || exit_status(main(&front, policy, overlays, options, relays)))
-            .context("cannot start the filesystem daemon")?;
+        fork(&keep, || exit_status(main(&front))).context("cannot start the filesystem daemon")?;
         Ok(Self(channel))
     }
 
@@ -84,13 +100,8 @@ impl AsFd for Daemon {
     }
 }
 
-fn main(
-    front: &Channel<Finished, Request>,
-    policy: Policy,
-    overlays: Overlays,
-    options: &Options,
-    relays: Vec<Relay>,
-) -> Result<()> {
+/// Leaves the caller's job, and returns `/dev/null`.
+pub fn detach() -> Result<std::fs::File> {
     nix::unistd::setsid()?;
     // Those were for the job, which this process has only now left.
     discard_pending_signals()?;
@@ -100,7 +111,17 @@ fn main(
     std::env::set_current_dir("/")?;
     let null = stdio::open_null()?;
     stdio::let_go(&null)?;
+    Ok(null)
+}
 
+fn main(
+    front: &Channel<Finished, Request>,
+    policy: Policy,
+    overlays: Overlays,
+    options: &Options,
+    relays: Vec<Relay>,
+) -> Result<()> {
+    let null = detach()?;
     // Where the layer cannot be made, writing to scratch will say so.
     let layer = policy.scratch_layer().map(scratch::hold);
     let served = session::Options {
@@ -108,6 +129,7 @@ fn main(
         mountpoint: None,
         callers: Callers::Sandboxed,
         fixed: options.fixed,
+        host: super::host,
     };
     let session = Session::new(policy, served).context("cannot start the session")?;
     let Some((Request::Serve, Some(device))) = front.receive()? else { return Ok(()) };
@@ -117,23 +139,21 @@ fn main(
 
     let mut request = front.receive()?;
     if let Some((Request::Open, inside)) = &mut request {
-        session.open(inside.take().map(|inside| (inside.into(), overlays)))?;
+        session.cover(overlays);
+        session.open(inside.take().map(Into::into))?;
         request = front.receive()?;
     }
-    let errors = outputs.into_iter().filter_map(|output| output.join().ok()?.err());
-    let mut remarks: Vec<_> =
-        errors.map(|error| format!("cannot store the command's output: {error}")).collect();
-    let output_lost = !remarks.is_empty();
+    let mut finished = Finished::after(outputs);
     if let Some((Request::Finish { failed }, _)) = request
         && !options.quiet
     {
-        remarks.extend(summary::lines(&session, failed));
+        finished.remarks.extend(summary::lines(&session, failed));
     }
     session.close();
     // Whoever reads our standard error waits for its end.
     rustix::stdio::dup2_stderr(&null)?;
     drop(layer);
-    front.send(&Finished { output_lost, remarks }, None)?;
+    front.send(&finished, None)?;
     session.tidy();
     // The process is about to end, and taking the caches apart would only delay that.
     std::mem::forget(session);

@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
 
 use super::databases;
-use crate::policy::{BUILT_IN, Kind, Policy, Read, Write};
+use crate::policy::{BUILT_IN, Kind, Policy, Read, Text, Write};
 use crate::session::Overlays;
 
 /// The host's devices that the command may use.
@@ -25,7 +26,7 @@ const NEVER_NATIVE: [&str; 3] = ["/etc", "/run", "/var"];
 const NATIVE_PARTS: [&str; 5] =
     ["/usr/bin", "/usr/include", "/usr/lib", "/usr/share", "/nix/store"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     /// The view's own entry, brought up through a mount that covers it.
     View,
@@ -40,7 +41,7 @@ pub enum Source {
     Device(PathBuf),
     Socket,
     /// A directory of axisfs's own, writable.
-    Private(PathBuf),
+    Private(Text),
 }
 
 impl Source {
@@ -75,7 +76,7 @@ impl Layout {
             layout.add(socket, Source::Socket);
         }
         if let Some(directory) = databases::prepare(policy)? {
-            layout.add(databases::INSIDE, Source::Private(directory));
+            layout.add(databases::INSIDE, Source::Private(Text::from(&directory)));
         }
         Ok(layout)
     }
@@ -88,7 +89,7 @@ impl Layout {
         })
     }
 
-    pub fn overlays(&self) -> Overlays {
+    pub fn overlays(&self, offline: bool) -> Overlays {
         let from = |wanted: Source| {
             self.0.iter().filter(|(_, source)| **source == wanted).map(|it| it.0.clone()).collect()
         };
@@ -96,6 +97,8 @@ impl Layout {
             native: from(Source::Native),
             private: from(Source::Temp),
             served: from(Source::View),
+            sockets: from(Source::Socket),
+            offline,
         }
     }
 
@@ -119,6 +122,20 @@ impl Layout {
         for device in DEVICES {
             self.add(device, Source::Device(device.into()));
         }
+    }
+
+    /// The host's names mean nothing inside a session, which has these at the same places.
+    pub fn take_private_from_around(&mut self) {
+        self.0.retain(|path, source| match source {
+            Source::Private(host) => {
+                *host = Text::from(path);
+                path.exists()
+            }
+            _ => true,
+        });
+    }
+
+    pub fn add_console(&mut self) {
         // The caller's terminal is not in the new /dev/pts, and `ttyname` looks for it in /dev.
         let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
         if let Some(terminal) = streams.iter().find_map(|stream| nix::unistd::ttyname(stream).ok())
@@ -175,6 +192,19 @@ impl Layout {
                 self.add(tree, Source::Native);
             }
         }
+    }
+}
+
+impl Serialize for Layout {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|(path, source)| (Text::from(path), source)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Layout {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mounts = Vec::<(Text, Source)>::deserialize(deserializer)?;
+        Ok(Self(mounts.into_iter().map(|(path, source)| (path.path().into(), source)).collect()))
     }
 }
 

@@ -11,11 +11,13 @@
 //! daemon. Mounts exist only in the private namespace, so nothing ever needs cleaning up.
 
 mod channel;
+mod child;
 mod command;
 mod confine;
 mod daemon;
 mod databases;
 mod front;
+pub mod helper;
 mod init;
 mod layout;
 mod namespaces;
@@ -38,6 +40,7 @@ use anyhow::{Context, Result};
 use crate::policy::Policy;
 use crate::sys::process::own_descriptors;
 
+pub use child::{Parent, host};
 pub use front::exit_like;
 pub use layout::covered_grants;
 pub use scratch::delete_layer;
@@ -59,6 +62,8 @@ pub struct Options {
     pub name: Option<crate::session::Name>,
     /// The program and its arguments. Never empty.
     pub command: Vec<OsString>,
+    /// Where the search path has the program.
+    pub executable: Option<PathBuf>,
     pub network: Network,
     /// Host sockets to expose, by canonical path. The policy must show each.
     pub sockets: Vec<PathBuf>,
@@ -79,13 +84,15 @@ pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
     let policy_descriptors = own_descriptors().context("cannot read /proc")?;
     let signals = front::InheritedSignals::take_over()?;
     let mut streams = stdio::Streams::inspect()?;
-    let layout = layout::Layout::plan(&policy, &options.sockets)?;
+    let mut layout = layout::Layout::plan(&policy, &options.sockets)?;
+    layout.add_console();
+    let setting = command::Setting::of(&policy, policy.context().cwd());
     let front = front::Front::new()?;
-    let launch = command::Launch::new(&policy, options, signals, front.has_terminal())?;
+    let launch = command::Launch::new(setting, options, signals, front.has_terminal())?;
     let daemon = daemon::Daemon::start(
         policy,
         policy_descriptors,
-        layout.overlays(),
+        layout.overlays(options.network == Network::None),
         options,
         streams.take_relays(),
     )?;

@@ -25,12 +25,14 @@ pub struct MountedView {
 /// Moves this process into new namespaces. It keeps the host's process ids, and therefore so do
 /// the view's requests; its next child is process 1 of the sandbox.
 pub fn enter(network: Network) -> Result<MountedView> {
-    leave_host(network)?;
+    leave_host(network, None)?;
     mount_view()
 }
 
-pub fn leave_host(network: Network) -> Result<()> {
-    enter_user_namespace().map_err(no_namespaces)?;
+/// Makes a user namespace unless it is given one.
+pub fn leave_host(network: Network, user: Option<OwnedFd>) -> Result<()> {
+    let join = |user| Ok(nix::sched::setns(user, CloneFlags::CLONE_NEWUSER)?);
+    user.map_or_else(enter_user_namespace, join).map_err(no_namespaces)?;
     let mut others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
     others.set(CloneFlags::CLONE_NEWNET, network == Network::None);
     unshare(others).map_err(|errno| no_namespaces(errno.into()))?;
@@ -45,17 +47,20 @@ pub fn leave_host(network: Network) -> Result<()> {
 
 /// Every id means inside what it means outside. An ordinary user may map only their own.
 fn enter_user_namespace() -> io::Result<()> {
-    let (uid, gid) = (geteuid(), getegid());
     let held = rustix::thread::capabilities(None)?.effective;
     if held.contains(CapabilitySet::SETUID | CapabilitySet::SETGID) {
-        unshare_with_every_id()?;
+        unshare_with_every_id()
     } else {
-        unshare(CloneFlags::CLONE_NEWUSER)?;
-        fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
+        unshare_with_own_ids()
     }
-    Ok(())
+}
+
+pub fn unshare_with_own_ids() -> io::Result<()> {
+    let (uid, gid) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))
 }
 
 /// Only a process that stays behind in the outer namespace may write such a map.

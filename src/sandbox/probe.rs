@@ -13,7 +13,7 @@ use crate::sys::fork::fork;
 pub fn namespaces() -> Result<()> {
     let (mut reader, mut writer) = io::pipe()?;
     let child = fork(&[writer.as_raw_fd()], move || {
-        let entered = namespaces::leave_host(Network::Host);
+        let entered = namespaces::leave_host(Network::Host, None);
         u8::from(entered.inspect_err(|error| _ = write!(writer, "{error:#}")).is_err())
     })?;
     let mut cause = String::new();

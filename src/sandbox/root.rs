@@ -84,7 +84,7 @@ fn make(source: &Source, path: &Path, view: BorrowedFd) -> io::Result<OwnedFd> {
         Source::Native | Source::Socket => bind_read_only(path),
         // Read-only stops a change of mode or owner, and not the use of the device.
         Source::Device(host) => bind(host, NO_SUID | READ_ONLY),
-        Source::Private(host) => bind(host, NO_DEVICES),
+        Source::Private(host) => bind(host.path(), NO_DEVICES),
     }
 }
 

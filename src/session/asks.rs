@@ -173,12 +173,19 @@ impl Session {
         Ok(changed)
     }
 
-    fn approve(&self, about: &Refused, _lineage: &[Watchers], always: bool) -> Result<Changed> {
+    fn approve(&self, about: &Refused, lineage: &[Watchers], always: bool) -> Result<Changed> {
         let asks_to_read = self.policy().judge(&about.path, &Kind::File).read == Read::Ask;
         let axes = Axis::BOTH
             .into_iter()
             .filter(|&axis| axis == about.axis || axis == Axis::Read && asks_to_read);
         let rules = axes.map(|axis| Amendment::approving(axis, &about.path)).collect();
-        self.change(&Edit::Add { rules, always })
+        let changed = self.change(&Edit::Add { rules, always })?;
+        // Each descendant on the way down has its own copy of the rule that asked.
+        for child in self.children() {
+            if lineage.iter().any(|watchers| Arc::ptr_eq(watchers, &child.record.watchers)) {
+                child.approve(about, lineage, false)?;
+            }
+        }
+        Ok(changed)
     }
 }

@@ -9,7 +9,8 @@ use super::protocol::{Changed, Code, Result};
 use super::rules::{Edit, Rules};
 use crate::policy::{Amendment, Axis, Inquiry, Kind, Policy, Read, Saved, Verb, Write, escape};
 
-/// What a sandbox has mounted on top of the view, where the judge is not asked.
+/// What a sandbox has mounted on top of the view, where the judge is not asked, and what else a
+/// child of it must not exceed.
 #[derive(Clone, Default)]
 pub struct Overlays {
     /// The host's trees, bound read-only.
@@ -18,10 +19,13 @@ pub struct Overlays {
     pub private: Vec<PathBuf>,
     /// Entries of the view that were brought up through those.
     pub served: Vec<PathBuf>,
+    pub sockets: Vec<PathBuf>,
+    /// It has a network of its own.
+    pub offline: bool,
 }
 
 impl Overlays {
-    fn cover(&self, path: &Path) -> bool {
+    fn hide(&self, path: &Path) -> bool {
         let under = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
         under(&self.private) && !under(&self.served)
     }
@@ -47,7 +51,7 @@ impl Session {
             let roots: Vec<_> =
                 after.granted_roots().into_iter().filter(|root| !known.contains(root)).collect();
             check_approvals(added, after)?;
-            if let Some(root) = roots.iter().find(|root| self.overlays.lock().cover(root)) {
+            if let Some(root) = roots.iter().find(|root| self.overlays.lock().hide(root)) {
                 let cause = format!(
                     "{} lies in a temp directory, and this session has a private one there; move \
                      it elsewhere, or start the command again with the path allowed",
@@ -80,11 +84,18 @@ impl Session {
     pub(super) fn enforce(&self, rules: &Rules) {
         let policy = Arc::new(rules.policy());
         self.view.set_policy(policy.clone());
-        let varies = |tree: &mut PathBuf| policy.cursor(tree).uniform() != Some(Write::Deny);
-        let withdrawn: Vec<_> = self.overlays.lock().native.extract_if(.., varies).collect();
-        withdrawn.iter().for_each(|tree| self.view.uncover(tree));
+        self.withdraw(&policy);
         self.record.asks.reconsider(&self.record, &policy);
         *self.status.lock() = (rules.frozen, rules.fault.as_ref().map(ToString::to_string));
+        self.children().iter().for_each(|child| child.confine(rules));
+    }
+
+    /// Takes away the native trees in which paths no longer all have one verdict.
+    pub(super) fn withdraw(&self, policy: &Policy) {
+        let varies = |tree: &&PathBuf| policy.cursor(tree).uniform().is_none();
+        // They stay on the list: a child's may not be mounted yet, and then it takes another try.
+        let trees = Vec::from_iter(self.overlays.lock().native.iter().filter(varies).cloned());
+        trees.iter().for_each(|tree| self.view.uncover(tree));
     }
 }
 
@@ -101,11 +112,7 @@ fn check_approvals(added: &[Amendment], policy: &Policy) -> Result<()> {
 /// What to say of a grant that does less than it seems to, or reaches another place.
 fn shortfall(rule: &Amendment, policy: &Policy) -> Option<String> {
     let typed = rule.pattern.path();
-    let path = match typed.strip_prefix("~") {
-        Ok(rest) => policy.context().home().join(rest),
-        Err(_) => rule.from.path().join(typed),
-    };
-    let answer = Inquiry::new(policy).answer(&path);
+    let answer = Inquiry::new(policy).answer(&rule.path(policy.context().home()));
     let verdict = answer.verdict;
     let (granted, by) = match rule.axis {
         Axis::Read => (verdict.read == Read::Allow, verdict.read_rule),

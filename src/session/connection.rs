@@ -61,9 +61,8 @@ impl Door {
             loop {
                 match self.listener.accept() {
                     Ok((stream, _)) => drop(self.admit(stream, &session)),
-                    Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => return,
-                    // Out of descriptors, most likely.
-                    Err(_) => thread::sleep(Duration::from_millis(100)),
+                    Err(error) if is_passing(&error) => thread::sleep(Duration::from_millis(100)),
+                    Err(_) => return,
                 }
             }
         })
@@ -201,6 +200,11 @@ impl Connection {
         self.drained.wait_while_until(&mut self.state.lock(), |state| state.pumps > 0, deadline);
         let _ = self.stream.shutdown(Shutdown::Both);
     }
+}
+
+fn is_passing(error: &io::Error) -> bool {
+    let passing = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::NOBUFS, Errno::CONNABORTED];
+    Errno::from_io_error(error).is_some_and(|errno| passing.contains(&errno))
 }
 
 /// The id to reply to, which a notification does not have, and the request.

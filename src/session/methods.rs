@@ -17,7 +17,7 @@ impl Session {
         self: &Arc<Self>,
         client: &Arc<Connection>,
         request: Request,
-        _descriptor: Option<OwnedFd>,
+        descriptor: Option<OwnedFd>,
     ) -> Result<Value> {
         let (audience, policy) = (client.audience, self.policy());
         let mut inquiry = Inquiry::new(&policy).for_audience(audience);
@@ -35,6 +35,7 @@ impl Session {
                 (Format::Json, text) => serde_json::from_str(&text)?,
                 (_, text) => text.into(),
             },
+            Request::Child(child) => to_value(self.start_child(*child, audience, descriptor)?)?,
             _ if audience == Audience::Confined => {
                 return Err(Code::Forbidden.because(
                     "that cannot be done from inside a session; ask the user to run it in a \

@@ -2,6 +2,7 @@
 
 mod asks;
 mod change;
+mod children;
 mod client;
 mod connection;
 mod feed;
@@ -21,26 +22,27 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 
 pub use change::Overlays;
+pub use children::{Child, Host};
 pub use client::Client;
 pub use log::{Refused, Verdict};
 pub use registry::{Name, OwnDirectory, Registry};
 pub use rules::save;
 
+use self::children::Birth;
 use self::connection::{Door, spawn};
 use self::log_file::LogFile;
-use self::process::Processes;
 use self::protocol::Hello;
 use self::record::Record;
 use self::rules::Rules;
 use crate::fuse::Server;
-use crate::policy::{Audience, Mode, Policy, Text};
+use crate::policy::{Audience, Kind, Mode, Policy, Read, Text};
 use crate::view::{Callers, View};
 
 /// Where a sandbox has its session's restricted socket.
@@ -56,7 +58,10 @@ pub struct Options {
     pub callers: Callers,
     /// The policy will not change.
     pub fixed: bool,
+    pub host: Host,
 }
+
+type Ending = Box<dyn FnOnce() + Send>;
 
 pub struct Session {
     name: Name,
@@ -68,18 +73,34 @@ pub struct Session {
     status: Mutex<(bool, Option<String>)>,
     overlays: Mutex<Overlays>,
     registry: Registry,
-    /// Empty once the session is closed.
+    /// Empty once the session has retired.
     doors: Mutex<Vec<Arc<Door>>>,
-    /// Readable once the session is closed.
+    /// Readable once the session has retired.
     closed: OwnedFd,
+    /// `None` once the session is closed.
+    endings: Mutex<Option<Vec<Ending>>>,
+    children: Mutex<Vec<Weak<Session>>>,
+    /// Shared by a session and its descendants, and so counts them.
+    family: Arc<()>,
+    host: Host,
+    /// It was started by a program in its parent.
+    from_inside: bool,
 }
 
 impl Session {
     /// Takes a name. Starts no thread: clients wait until [`Session::open`].
     pub fn new(policy: Policy, options: Options) -> io::Result<Arc<Session>> {
+        Session::start(Rules::new(policy), options, None)
+    }
+
+    fn start(rules: Rules, options: Options, birth: Option<Birth>) -> io::Result<Arc<Session>> {
+        let (policy, parent) = (rules.policy(), birth.as_ref().map(|birth| birth.parent));
         let (context, workspace) = (policy.context().clone(), policy.workspace());
         let registry = Registry(OwnDirectory::make(&context.dirs().runtime)?);
-        let like = || Name::like(&workspace.file_name().unwrap_or_default().to_string_lossy());
+        let like = || match parent {
+            Some(parent) => Name::like(&format!("{}.child", parent.name)),
+            None => Name::like(&workspace.file_name().unwrap_or_default().to_string_lossy()),
+        };
         let exact = options.name.is_some();
         let (name, listener) = registry.claim(&options.name.unwrap_or_else(like), exact)?;
         let (mode, command) = match context.mode() {
@@ -93,18 +114,21 @@ impl Session {
             mode: mode.into(),
             workspace: workspace.into(),
             mountpoint: options.mountpoint.as_ref().map(Text::from),
-            command,
-            parent: None,
+            command: birth.as_ref().map(|birth| birth.command.clone()).or(command),
+            parent: parent.map(|parent| parent.name.to_string()),
             socket: Text::from(&registry.path_of(&name)),
             started: jiff::Timestamp::now(),
             fixed: options.fixed,
             frozen: false,
             fault: None,
         };
-        let file = LogFile::create(context.dirs(), &hello).inspect_err(|error| {
-            tell(format_args!("the log will not outlive the session: {error}"));
-        });
-        let record = Arc::new(Record::new(log::Log::new(file.ok()), Processes::ours(), None));
+        // Its parent's log holds it all, and a program must not crowd out the logs of other sessions.
+        let from_inside = birth.is_some_and(|birth| birth.asked_by == Audience::Confined);
+        let complain =
+            |error: &_| tell(format_args!("the log will not outlive the session: {error}"));
+        let create = || LogFile::create(context.dirs(), &hello).inspect_err(complain).ok();
+        let log = log::Log::new(if from_inside { None } else { create() });
+        let record = Arc::new(Record::new(log, parent.map(|parent| parent.record.clone())));
         let root = if options.mountpoint.is_some() { workspace } else { Path::new("/") };
         let view = View::new(
             root,
@@ -118,12 +142,17 @@ impl Session {
             hello,
             view: Arc::new(view),
             record,
-            rules: Mutex::new(Rules::new(policy)),
+            rules: Mutex::new(rules),
             status: Mutex::default(),
             overlays: Mutex::default(),
             registry,
             doors: Mutex::new(vec![Door::new(listener, Audience::Owner)]),
             closed: eventfd(0, EventfdFlags::CLOEXEC)?,
+            endings: Mutex::new(Some(Vec::new())),
+            children: Mutex::default(),
+            family: parent.map(|parent| parent.family.clone()).unwrap_or_default(),
+            host: options.host,
+            from_inside,
         }))
     }
 
@@ -131,9 +160,19 @@ impl Session {
         self.view.policy()
     }
 
+    /// Those that whoever started the session may know of.
     pub fn refusals(&self) -> Vec<Refused> {
         let (entries, _) = self.record.log.read(false);
-        entries.into_iter().filter(|entry| !entry.is_notice()).collect()
+        let starter = self.rules.lock().ceiling.clone().filter(|_| self.from_inside);
+        let hides = |policy: &Policy, path: &Path| {
+            [Kind::File, Kind::Directory]
+                .iter()
+                .any(|kind| policy.judge(path, kind).read == Read::Deny)
+        };
+        let is_told = |entry: &&Refused| {
+            !entry.is_notice() && !starter.as_ref().is_some_and(|it| hides(it, &entry.path))
+        };
+        entries.iter().filter(is_told).cloned().collect()
     }
 
     /// The `.git` entries made in this session.
@@ -167,14 +206,22 @@ impl Session {
         Server::attach(self.view.clone(), device, root, || {})
     }
 
-    /// Lets clients in. Every mount must be in place, or a change could miss one. A sandbox has
-    /// a socket `inside`.
-    pub fn open(self: &Arc<Self>, inside: Option<(UnixListener, Overlays)>) -> io::Result<()> {
-        let mut doors = self.doors.lock();
-        if let Some((listener, overlays)) = inside {
-            *self.overlays.lock() = overlays;
-            doors.push(Door::new(listener, Audience::Confined));
+    /// Says what a sandbox is about to mount on the view.
+    pub fn cover(&self, overlays: Overlays) {
+        *self.overlays.lock() = overlays;
+    }
+
+    /// Lets clients in, once every mount is in place. A sandbox has a socket `inside`.
+    pub fn open(self: &Arc<Self>, inside: Option<UnixListener>) -> io::Result<()> {
+        if self.hello.parent.is_some() {
+            // The parent may have changed while the mounts were being made.
+            self.withdraw(&self.policy());
         }
+        let mut doors = self.doors.lock();
+        if doors.is_empty() {
+            return Ok(());
+        }
+        doors.extend(inside.map(|listener| Door::new(listener, Audience::Confined)));
         doors.iter().try_for_each(|door| door.clone().open(self.clone()))?;
         let session = self.clone();
         if self.hello.fixed {
@@ -184,17 +231,37 @@ impl Session {
         }
     }
 
-    /// Completes the log, gives up the name and sends clients away.
-    pub fn close(&self) {
+    /// Ends the children, completes the log, gives up the name and sends clients away.
+    pub fn retire(&self) {
         let doors = std::mem::take(&mut *self.doors.lock());
         if doors.is_empty() {
             return;
         }
         let _ = rustix::io::write(&self.closed, &1u64.to_ne_bytes());
+        if self.hello.parent.is_some() {
+            // This daemon lives on, and somebody may have kept hold of the mount.
+            let mut rules = self.rules.lock();
+            rules.ended = true;
+            self.enforce(&rules);
+        }
+        self.children().iter().for_each(|child| child.close());
         self.record.log.close();
         self.registry.release(&self.name);
         let deadline = Instant::now() + FAREWELL;
         doors.iter().for_each(|door| door.close(deadline));
+    }
+
+    /// Retires, and ends a child's command if that still runs.
+    pub fn close(&self) {
+        self.retire();
+        let endings = self.endings.lock().take();
+        endings.into_iter().flatten().for_each(|ending| ending());
+    }
+
+    fn at_close(&self, ending: impl FnOnce() + Send + 'static) {
+        if let Some(endings) = &mut *self.endings.lock() {
+            endings.push(Box::new(ending));
+        }
     }
 
     /// Clears away what earlier sessions left. Nobody needs to wait for it.

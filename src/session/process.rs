@@ -7,29 +7,23 @@ use std::os::fd::AsFd;
 use crate::sys::namespace::process_of;
 
 pub struct Process {
-    /// As the host knows it, or 0 if that cannot be told.
+    /// 0 if that cannot be told.
     pub pid: u32,
     pub command: String,
 }
 
-/// The PID namespace in which a mount's requests name their threads.
 pub struct Processes {
     namespace: Option<File>,
-    is_ours: bool,
 }
 
 impl Processes {
-    pub fn ours() -> Self {
-        Self { namespace: File::open("/proc/self/ns/pid").ok(), is_ours: true }
-    }
-
-    pub fn like(pid: i32) -> Self {
-        Self { namespace: File::open(format!("/proc/{pid}/ns/pid")).ok(), is_ours: false }
+    pub fn new() -> Self {
+        Self { namespace: File::open("/proc/self/ns/pid").ok() }
     }
 
     pub fn identify(&self, thread: u32) -> Process {
         let translated = self.namespace.as_ref().and_then(|it| process_of(it.as_fd(), thread).ok());
-        let pid = translated.or_else(|| self.is_ours.then(|| leader_of(thread))?).unwrap_or(0);
+        let pid = translated.or_else(|| leader_of(thread)).unwrap_or(0);
         let mut name = [0; 64];
         let length = File::open(format!("/proc/{pid}/comm")).and_then(|mut it| it.read(&mut name));
         let name = &name[..length.unwrap_or(0).saturating_sub(1)];

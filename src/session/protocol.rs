@@ -5,7 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Refused;
+use super::{Child, Refused};
 use crate::policy::{self, Axis, Base, Explanation, Format, Narrowing, Text};
 
 /// Raised when a client that was written for the last one could be misled.
@@ -68,6 +68,8 @@ pub enum Request {
         path: Text,
     },
     Changes {},
+    /// Comes with a channel, on which `run` does the rest.
+    Child(Box<Child>),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -31,14 +31,14 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(log: Log, processes: Processes, parent: Option<Arc<Record>>) -> Self {
+    pub fn new(log: Log, parent: Option<Arc<Record>>) -> Self {
         Self {
             log: Arc::new(log),
             asks: parent.as_ref().map(|parent| parent.asks.clone()).unwrap_or_default(),
             watchers: Arc::default(),
             changes: Feed::default(),
             repositories: Mutex::default(),
-            processes,
+            processes: Processes::new(),
             parent,
         }
     }

@@ -31,6 +31,7 @@ pub struct Rules {
     /// All of the above, resolved.
     pub resolved: Policy,
     pub frozen: bool,
+    pub ended: bool,
     /// What is wrong with the files now.
     pub fault: Option<policy::Error>,
     /// The parent's policy.
@@ -71,6 +72,7 @@ impl Rules {
             bases: [None; 2],
             resolved: policy,
             frozen: false,
+            ended: false,
             fault: None,
             ceiling: None,
         }
@@ -89,8 +91,35 @@ impl Rules {
         self.restrain(&self.resolved)
     }
 
+    /// The policy in force, as a limit on a child.
+    pub fn ceiling_for(&self, child: &Arc<Context>) -> Arc<Policy> {
+        if self.context().mode().is_run() {
+            return self.policy().into();
+        }
+        let for_a_command =
+            self.resolve_in(child).unwrap_or_else(|error| self.resolved.refusing(refusal(error)));
+        self.restrain(&for_a_command).into()
+    }
+
+    /// A copy of these rules with further layers. What is granted here later does not reach it.
+    pub fn for_child(
+        &self,
+        context: Arc<Context>,
+        layers: Vec<Layer>,
+        ceiling: Arc<Policy>,
+    ) -> Result<Self> {
+        let mut child =
+            Self { bases: [None; 2], frozen: false, ceiling: Some(ceiling), ..self.clone() };
+        let added = [vec![with_bases(Layer::default(), self.bases)], layers].concat();
+        child.at_start.extend(added.clone());
+        child.stored.extend(added);
+        child.resolved = child.resolve_in(&context)?;
+        Ok(child)
+    }
+
     fn restrain(&self, resolved: &Policy) -> Policy {
         let own = match self.fault_rule() {
+            _ if self.ended => resolved.refusing(refusal("the session has ended")),
             Some(rule) => resolved.refusing(rule),
             None if self.frozen => resolved.frozen(),
             None => resolved.clone(),
@@ -99,9 +128,10 @@ impl Rules {
     }
 
     pub fn fault_rule(&self) -> Option<Rule> {
-        let source =
-            format!("everything is refused until this is mended: {}", self.fault.as_ref()?);
-        Some(Rule { pattern: "/".into(), source, group: None })
+        Some(refusal(format_args!(
+            "everything is refused until this is mended: {}",
+            self.fault.as_ref()?
+        )))
     }
 
     fn resolve_in(&self, context: &Arc<Context>) -> std::result::Result<Policy, policy::Error> {
@@ -186,7 +216,11 @@ impl Rules {
     }
 }
 
-fn with_bases(mut layer: Layer, bases: [Option<Base>; 2]) -> Layer {
+fn refusal(cause: impl ToString) -> Rule {
+    Rule { pattern: "/".into(), source: cause.to_string(), group: None }
+}
+
+pub fn with_bases(mut layer: Layer, bases: [Option<Base>; 2]) -> Layer {
     layer.axes.iter_mut().zip(bases).for_each(|(axis, base)| axis.base = base);
     layer
 }

@@ -1,4 +1,4 @@
-//! Questions about other namespaces.
+//! Questions about a PID namespace.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 

@@ -1,11 +1,21 @@
 //! Running sessions, changed and questioned from outside and from inside.
 
+mod asks;
 mod changes;
+mod children;
+mod files;
+mod inside;
+mod log;
+mod protocol;
 mod revocation;
 mod saved;
 mod sessions;
 
-use serde_json::Value;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -31,6 +41,49 @@ impl Fixture {
 #[track_caller]
 fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+}
+
+/// A connection to a session's control socket.
+struct Rpc(BufReader<UnixStream>);
+
+impl Rpc {
+    fn to(fx: &Fixture, session: &str) -> Self {
+        let stream =
+            UnixStream::connect(fx.runtime.join(format!("axisfs/{session}.sock"))).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        Self(BufReader::new(stream))
+    }
+
+    fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.get_mut().write_all(bytes.as_ref()).unwrap();
+    }
+
+    /// `None` once the session has hung up.
+    #[track_caller]
+    fn receive(&mut self) -> Option<Value> {
+        let mut line = String::new();
+        match self.0.read_line(&mut line) {
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => None,
+            read => (read.unwrap() > 0).then(|| serde_json::from_str(&line).unwrap()),
+        }
+    }
+
+    /// The reply. Notifications that come before it are passed over.
+    #[track_caller]
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.send(format!(
+            "{}\n",
+            json!({ "jsonrpc": "2.0", "id": 7, "method": method, "params": params })
+        ));
+        std::iter::from_fn(|| self.receive()).find(|message| message["id"] == 7).unwrap()
+    }
+
+    /// The parameters of the next notification of this kind.
+    #[track_caller]
+    fn next(&mut self, method: &str) -> Value {
+        std::iter::from_fn(|| self.receive()).find(|it| it["method"] == method).unwrap()["params"]
+            .take()
+    }
 }
 
 /// A long-lived shell that takes one command at a time.
