@@ -45,7 +45,7 @@ impl Args {
 }
 
 impl Suggestion {
-    fn add(&mut self, Refused { path, axis, verdict, rule, .. }: &Refused) {
+    fn add(&mut self, Refused { path, axis, verdict, rule, unreadable, .. }: &Refused) {
         let kind = if path.is_dir() { Kind::Directory } else { Kind::File };
         let by_default = self.defaults.judge(path, &kind);
         let mut rules =
@@ -65,7 +65,7 @@ impl Suggestion {
             None => {
                 self.allows[*axis as usize].insert(path.clone());
                 // Write never exceeds read.
-                if by_default.read < Read::Allow {
+                if *unreadable {
                     self.allows[Axis::Read as usize].insert(path.clone());
                 }
                 return;

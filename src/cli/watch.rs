@@ -24,6 +24,8 @@ use crate::session::protocol::{Ask, Choice, Event, Request};
 
 /// A program can withdraw its ask just as a key goes down, to have another answered in its place.
 const CHANGEOVER: Duration = Duration::from_millis(700);
+/// Nobody decides about a question sooner than this.
+const GLANCE: Duration = Duration::from_millis(300);
 
 const KEYS: [(u8, Choice, &str); 4] = [
     (b'o', Choice::Once, "[o]nce"),
@@ -43,6 +45,8 @@ struct Watch {
     target: Target,
     /// The first is on offer.
     asks: Vec<Ask>,
+    /// The ask that was last put on the screen, and when.
+    shown: Option<(u64, Instant)>,
     /// Until when keys count for nothing.
     deaf_until: Instant,
     /// The keys' line is on the screen, without a newline.
@@ -60,8 +64,14 @@ impl Args {
         let _keys = SingleKeys::enable();
         target.client.call::<serde::de::IgnoredAny>(&Request::Watch {})?;
         let (asks, can_erase) = (Vec::new(), io::stdout().is_terminal());
-        let mut watch =
-            Watch { target, asks, deaf_until: Instant::now(), prompting: false, can_erase };
+        let mut watch = Watch {
+            target,
+            asks,
+            shown: None,
+            deaf_until: Instant::now(),
+            prompting: false,
+            can_erase,
+        };
         watch.print(&format!("watching session {}; q ends this", watch.target.hello.name))?;
         let result = watch.until_ended(&signals);
         watch.erase()?;
@@ -117,10 +127,12 @@ impl Watch {
             }
             _ => self.print("fell behind; `axisfs log` has the rest")?,
         }
-        if offered.is_some() && offered != self.asks.first().map(|ask| ask.id) {
+        let was_read =
+            self.shown.is_some_and(|(id, since)| Some(id) == offered && since.elapsed() > GLANCE);
+        if was_read && offered != self.asks.first().map(|ask| ask.id) {
             self.deaf_until = Instant::now() + CHANGEOVER;
         }
-        self.prompt(offered)
+        self.prompt()
     }
 
     fn press(&mut self, key: u8) -> Result<()> {
@@ -130,7 +142,7 @@ impl Watch {
         let Some(&(_, answer, word)) = chosen else { return Ok(()) };
         if answer != Choice::No && Instant::now() < self.deaf_until {
             self.print("  the question has just changed; read it and press again")?;
-            return self.prompt(None);
+            return self.prompt();
         }
         match self.target.client.call(&Request::Answer { ask: ask.id, answer }) {
             Ok(changed) => {
@@ -143,15 +155,19 @@ impl Watch {
             }
             Err(failure) => self.print(&format!("  {}", printable(&failure.message)))?,
         }
-        self.prompt(None)
+        self.prompt()
     }
 
-    /// Puts the ask on offer at the bottom, unless it is `shown` there already.
-    fn prompt(&mut self, shown: Option<u64>) -> Result<()> {
+    /// Puts the ask on offer at the bottom, unless it is there already.
+    fn prompt(&mut self) -> Result<()> {
         let Some(Ask { id, waiting, choices, about }) = self.asks.first().cloned() else {
             return Ok(());
         };
-        if self.prompting && shown == Some(id) {
+        if self.shown.is_none_or(|(shown, _)| shown != id) {
+            // What was typed ahead was not an answer to this.
+            let _ = termios::tcflush(stdin(), QueueSelector::IFlush);
+            self.shown = Some((id, Instant::now()));
+        } else if self.prompting {
             return Ok(());
         }
         let act = match (waiting, about.axis) {
@@ -168,10 +184,6 @@ impl Watch {
             rule.unwrap_or_default()
         ))?;
         let keys = KEYS.iter().filter(|(_, choice, _)| choices.contains(choice));
-        if shown != Some(id) {
-            // What was typed ahead was not an answer to this.
-            let _ = termios::tcflush(stdin(), QueueSelector::IFlush);
-        }
         write!(io::stdout(), "  allow? {} ", Vec::from_iter(keys.map(|key| key.2)).join(", "))?;
         self.prompting = true;
         Ok(io::stdout().flush()?)

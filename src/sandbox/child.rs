@@ -17,7 +17,7 @@ use super::daemon::{self, Daemon, Finished, Request};
 use super::helper::Job;
 use super::layout::Layout;
 use super::stdio::{Relay, Streams};
-use super::{Network, Options, Outcome, front, init, namespaces, scratch, summary};
+use super::{Network, Options, Outcome, front, init, namespaces, reveal, scratch, summary};
 use crate::policy::Text;
 use crate::session::{INSIDE, Overlays, Session};
 
@@ -164,8 +164,9 @@ pub fn host(session: &Arc<Session>, parent: &Overlays, channel: OwnedFd) {
             child.send(&ToChild::Namespace, Some(namespace.as_fd()))?;
             request = child.receive()?;
         }
-        if let Some((ToParent::Front(Request::Open), inside)) = request {
-            session.open(inside.map(Into::into))?;
+        if let Some((ToParent::Front(Request::Open), Some(inside))) = request {
+            let Some((_, Some(init))) = child.receive()? else { return Ok(()) };
+            session.open(Some((inside.into(), reveal::through(init)?)))?;
             request = child.receive()?;
         }
         if let Some((ToParent::Front(Request::Finish { failed }), _)) = request {

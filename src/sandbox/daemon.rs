@@ -23,7 +23,8 @@ use crate::view::Callers;
 pub enum Request {
     /// Comes twice: with the mounted FUSE device, and with its mount.
     Serve,
-    /// Every mount is in place. Comes with the socket that listens inside.
+    /// Every mount is in place. Comes twice: with the socket that listens inside, and with a
+    /// channel to init.
     Open,
     /// Every process inside is gone.
     Finish { failed: bool },
@@ -77,8 +78,9 @@ impl Daemon {
         Ok(self.0.send(&Request::Serve, Some(mount))?)
     }
 
-    pub fn open(&self, inside: UnixListener) -> Result<()> {
-        Ok(self.0.send(&Request::Open, Some(inside.as_fd()))?)
+    pub fn open(&self, inside: UnixListener, init: BorrowedFd) -> Result<()> {
+        self.0.send(&Request::Open, Some(inside.as_fd()))?;
+        Ok(self.0.send(&Request::Open, Some(init))?)
     }
 
     /// Waits until the command's output is stored, but not for the daemon's exit, which the kernel
@@ -138,9 +140,10 @@ fn main(
     let outputs: Vec<_> = relays.into_iter().filter_map(Relay::start).collect();
 
     let mut request = front.receive()?;
-    if let Some((Request::Open, inside)) = &mut request {
+    if let Some((Request::Open, Some(inside))) = request {
+        let Some((Request::Open, Some(init))) = front.receive()? else { return Ok(()) };
         session.cover(overlays);
-        session.open(inside.take().map(Into::into))?;
+        session.open(Some((inside.into(), super::reveal::through(init)?)))?;
         request = front.receive()?;
     }
     let mut finished = Finished::after(outputs);

@@ -21,6 +21,7 @@ use super::channel::{Channel, wait_for_input};
 use super::command::Launch;
 use super::daemon::Daemon;
 use super::layout::Layout;
+use super::reveal::Revealer;
 use super::stdio::{self, Streams};
 use super::terminal::Terminal;
 use super::{exit_status, root};
@@ -128,7 +129,8 @@ fn main(
     prctl::set_pdeathsig(SIGKILL)?;
     prctl::set_dumpable(false)?;
     streams.reopen_input()?;
-    daemon.open(root::enter(view, layout)?)?;
+    let revealer = Revealer::new(view.as_fd(), layout)?;
+    daemon.open(root::enter(view, layout)?, revealer.far.as_fd())?;
     let input = streams.install()?;
     let children = SignalFd::with_flags(&SigSet::from(SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
     let null = stdio::open_null()?;
@@ -142,7 +144,11 @@ fn main(
     let mut held_terminal = None;
     let mut continues = 0;
     loop {
-        let [front_spoke, child_changed] = wait_for_input([front.as_fd(), children.as_fd()])?;
+        let [front_spoke, child_changed, daemon_spoke] =
+            wait_for_input([front.as_fd(), children.as_fd(), revealer.as_fd()])?;
+        if daemon_spoke {
+            revealer.answer()?;
+        }
         if front_spoke {
             let Some((Passed { number, in_foreground }, _)) = front.receive()? else {
                 return Ok(());

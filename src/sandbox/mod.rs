@@ -22,6 +22,7 @@ mod init;
 mod layout;
 mod namespaces;
 pub mod probe;
+mod reveal;
 mod root;
 mod scratch;
 mod seccomp;

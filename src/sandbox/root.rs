@@ -74,6 +74,13 @@ pub fn enter(view: OwnedFd, layout: &Layout) -> Result<UnixListener> {
     Ok(listener)
 }
 
+/// Mounts an entry of a `covered` directory of the view at its `path` in the sandbox's own temp.
+pub fn bring_up(covered: BorrowedFd, path: &Path) -> io::Result<()> {
+    let mount = clone_tree(covered, path.file_name().unwrap_or_default().as_ref())?;
+    let layer = Layer { source: Source::View, on_private_ground: true };
+    place(mount.as_fd(), open(CWD, Path::new("/"))?.as_fd(), path, &layer)
+}
+
 fn make(source: &Source, path: &Path, view: BorrowedFd) -> io::Result<OwnedFd> {
     match source {
         Source::View => clone_tree(view, relative(path)),
@@ -158,11 +165,11 @@ fn attach(mount: BorrowedFd, target: BorrowedFd) -> io::Result<()> {
     Ok(move_mount(mount, "", target, "", flags)?)
 }
 
-fn open(directory: BorrowedFd, path: &Path) -> io::Result<OwnedFd> {
+pub fn open(directory: BorrowedFd, path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     Ok(openat2(directory, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
-fn relative(path: &Path) -> &Path {
+pub fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }

@@ -66,9 +66,7 @@ impl State {
         }
         self.count += 1;
         // A move is judged as a whole, so no single pass can admit one.
-        let once = (!matches!(about.op, Op::Rename | Op::Link)
-            && (waiting || about.axis == Axis::Write))
-            .then_some(Choice::Once);
+        let once = (!matches!(about.op, Op::Rename | Op::Link)).then_some(Choice::Once);
         let choices = once.into_iter().chain([Choice::Session, Choice::Always, Choice::No]);
         let ask = Ask { id: self.count, waiting, choices: choices.collect(), about: about.clone() };
         let lineage = from.lineage().map(|record| record.watchers.clone()).collect();

@@ -1,35 +1,13 @@
 //! Changing the policy of a running session. One lock orders the changes, and each is in force
 //! everywhere before the next begins.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Session;
 use super::protocol::{Changed, Code, Result};
 use super::rules::{Edit, Rules};
 use crate::policy::{Amendment, Axis, Inquiry, Kind, Policy, Read, Saved, Verb, Write, escape};
-
-/// What a sandbox has mounted on top of the view, where the judge is not asked, and what else a
-/// child of it must not exceed.
-#[derive(Clone, Default)]
-pub struct Overlays {
-    /// The host's trees, bound read-only.
-    pub native: Vec<PathBuf>,
-    /// Directories that are the sandbox's own.
-    pub private: Vec<PathBuf>,
-    /// Entries of the view that were brought up through those.
-    pub served: Vec<PathBuf>,
-    pub sockets: Vec<PathBuf>,
-    /// It has a network of its own.
-    pub offline: bool,
-}
-
-impl Overlays {
-    fn hide(&self, path: &Path) -> bool {
-        let under = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
-        under(&self.private) && !under(&self.served)
-    }
-}
 
 impl Session {
     pub(super) fn change(&self, edit: &Edit) -> Result<Changed> {
@@ -51,10 +29,10 @@ impl Session {
             let roots: Vec<_> =
                 after.granted_roots().into_iter().filter(|root| !known.contains(root)).collect();
             check_approvals(added, after)?;
-            if let Some(root) = roots.iter().find(|root| self.overlays.lock().hide(root)) {
+            if let Some(root) = roots.iter().find(|root| self.mounts.lock().overlays.bury(root)) {
                 let cause = format!(
-                    "{} lies in a temp directory, and this session has a private one there; move \
-                     it elsewhere, or start the command again with the path allowed",
+                    "{} lies where this session has a private temp directory, through which only an \
+                     existing file or directory in /tmp or $TMPDIR can be shown",
                     root.display(),
                 );
                 if !always {
@@ -66,14 +44,14 @@ impl Session {
         }
         saved.map_or(Ok(()), Saved::write)?;
         *rules = next;
-        self.enforce(&rules);
+        changed.notes.extend(self.enforce(&rules));
         Ok(changed)
     }
 
     /// Takes up edits to groups and saved grants.
     pub(super) fn reload(&self) {
         let mut rules = self.rules.lock();
-        let Some(next) = rules.reloaded().filter(|_| !self.hello.fixed) else { return };
+        let Some(next) = (!self.hello.fixed).then(|| rules.reloaded()).flatten() else { return };
         if let Some(rule) = next.fault_rule().filter(|_| next.fault != rules.fault) {
             self.record.fault(next.context().workspace(), rule);
         }
@@ -81,21 +59,15 @@ impl Session {
         self.enforce(&rules);
     }
 
-    pub(super) fn enforce(&self, rules: &Rules) {
-        let policy = Arc::new(rules.policy());
+    /// Returns a line for each grant that could not be made to show.
+    pub(super) fn enforce(&self, rules: &Rules) -> Vec<String> {
+        let (before, policy) = (self.policy(), Arc::new(rules.policy()));
         self.view.set_policy(policy.clone());
-        self.withdraw(&policy);
+        self.mounts.lock().withdraw(&self.view, &policy);
         self.record.asks.reconsider(&self.record, &policy);
         *self.status.lock() = (rules.frozen, rules.fault.as_ref().map(ToString::to_string));
         self.children().iter().for_each(|child| child.confine(rules));
-    }
-
-    /// Takes away the native trees in which paths no longer all have one verdict.
-    pub(super) fn withdraw(&self, policy: &Policy) {
-        let varies = |tree: &&PathBuf| policy.cursor(tree).uniform().is_none();
-        // They stay on the list: a child's may not be mounted yet, and then it takes another try.
-        let trees = Vec::from_iter(self.overlays.lock().native.iter().filter(varies).cloned());
-        trees.iter().for_each(|tree| self.view.uncover(tree));
+        self.mounts.lock().reveal(&before, &policy)
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::connection::spawn;
+use super::methods::{MAX_PATH_BYTES, MOST_PATHS};
 use super::protocol::{Code, Result};
 use super::rules::{Rules, with_bases};
 use super::{Name, Options, Overlays, Session};
@@ -65,6 +66,10 @@ impl Session {
             let cause = "a child cannot be --fixed while its parent's policy may change";
             return Err(Code::Forbidden.because(cause));
         }
+        let mut paths = child.rules.iter().map(|rule| &rule.from).chain(&child.workspace);
+        if child.rules.len() > MOST_PATHS || paths.any(|path| path.0.len() > MAX_PATH_BYTES) {
+            return Err(Code::BadRequest.because("too many flags, or too long a path"));
+        }
         let place = self.family.clone();
         // Each session holds one reference, and each of its hosts another.
         if Arc::strong_count(&place) > 2 * MOST_DESCENDANTS + 1 {
@@ -90,7 +95,8 @@ impl Session {
         };
         let birth = Birth { parent: self, asked_by: audience, command: child.command };
         let session = Session::start(inherited, options, Some(birth))?;
-        let (hosted, host, overlays) = (session.clone(), self.host, self.overlays.lock().clone());
+        let (hosted, host, overlays) =
+            (session.clone(), self.host, self.mounts.lock().overlays.clone());
         let hang_up = channel.try_clone()?;
         session.at_close(move || _ = rustix::net::shutdown(hang_up, rustix::net::Shutdown::Both));
         spawn("child", move || {

@@ -48,20 +48,33 @@ pub struct Refused {
     /// The path is denied but shown, because git tracks it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub withheld: bool,
+    /// The change would need the read axis too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreadable: bool,
 }
 
 impl Refused {
     pub(super) fn new(refusal: &Refusal, Process { pid, command }: Process) -> Self {
         let Refusal { op, path, axis, ask, withheld, rule, .. } = *refusal;
+        let unreadable = refusal.unreadable && axis == Axis::Write;
         let verdict = if ask { Verdict::Ask } else { Verdict::Deny };
         let (time, path, rule) = (Timestamp::now(), path.into(), rule.cloned());
-        Self { time, op, path, axis, verdict, rule, pid, command, count: 1, withheld }
+        Self { time, op, path, axis, verdict, rule, pid, command, count: 1, withheld, unreadable }
     }
 
     /// A line about the session itself. The rule's source says what happened.
     pub(super) fn notice(op: Op, path: &Path, rule: Rule, count: u64) -> Self {
         let (axis, rule) = (Axis::Read, Some(&rule));
-        let refusal = Refusal { op, path, axis, ask: false, withheld: false, rule, pid: 0 };
+        let refusal = Refusal {
+            op,
+            path,
+            axis,
+            ask: false,
+            withheld: false,
+            unreadable: false,
+            rule,
+            pid: 0,
+        };
         let daemon = Process { pid: std::process::id(), command: "axisfs".into() };
         Self { count, ..Self::new(&refusal, daemon) }
     }

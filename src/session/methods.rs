@@ -12,6 +12,11 @@ use super::protocol::{Code, Event, Explained, Request, Result};
 use super::rules::Edit;
 use crate::policy::{Audience, Explanation, Format, Inquiry, Policy, Read, Text};
 
+/// In one request.
+pub const MOST_PATHS: usize = 4096;
+/// Twice what the kernel takes. Following a path costs up to the square of its length.
+pub const MAX_PATH_BYTES: usize = 8192;
+
 impl Session {
     pub(super) fn handle(
         self: &Arc<Self>,
@@ -22,15 +27,25 @@ impl Session {
         let (audience, policy) = (client.audience, self.policy());
         let mut inquiry = Inquiry::new(&policy).for_audience(audience);
         let mut answer = |path: &Text| inquiry.answer(&policy.workspace().join(path.path()));
+        let fits = |path: &Text| path.0.len() <= MAX_PATH_BYTES;
         Ok(match request {
             Request::Hello {} => to_value(self.hello())?,
+            Request::Why { paths } | Request::Filter { paths } if paths.len() > MOST_PATHS => {
+                return Err(
+                    Code::BadRequest.because(format_args!("ask about {MOST_PATHS} paths at most"))
+                );
+            }
+            Request::Why { paths } if !paths.iter().all(fits) => {
+                return Err(Code::BadRequest.because("a path is too long"));
+            }
             Request::Why { paths } => {
                 let answers = paths.iter().map(|path| Explanation::new(&policy, &answer(path)));
                 to_value(Explained { answers: answers.collect(), bases: policy.bases() })?
             }
-            Request::Filter { paths } => {
-                paths.iter().map(|path| answer(path).verdict.read == Read::Allow).collect()
-            }
+            Request::Filter { paths } => paths
+                .iter()
+                .map(|path| fits(path) && answer(path).verdict.read == Read::Allow)
+                .collect(),
             Request::Show { format } => match (format, policy.describe(format, audience)?) {
                 (Format::Json, text) => serde_json::from_str(&text)?,
                 (_, text) => text.into(),

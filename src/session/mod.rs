@@ -11,6 +11,7 @@ mod follow;
 mod log;
 pub mod log_file;
 mod methods;
+mod overlays;
 mod process;
 pub mod protocol;
 mod record;
@@ -28,10 +29,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 
-pub use change::Overlays;
 pub use children::{Child, Host};
 pub use client::Client;
 pub use log::{Refused, Verdict};
+pub use overlays::{BringUp, Overlays};
 pub use registry::{Name, OwnDirectory, Registry};
 pub use rules::save;
 
@@ -71,7 +72,7 @@ pub struct Session {
     rules: Mutex<Rules>,
     /// Whether it is frozen, and its fault, for those who must not wait for a change to end.
     status: Mutex<(bool, Option<String>)>,
-    overlays: Mutex<Overlays>,
+    mounts: Mutex<overlays::Mounts>,
     registry: Registry,
     /// Empty once the session has retired.
     doors: Mutex<Vec<Arc<Door>>>,
@@ -144,7 +145,7 @@ impl Session {
             record,
             rules: Mutex::new(rules),
             status: Mutex::default(),
-            overlays: Mutex::default(),
+            mounts: Mutex::default(),
             registry,
             doors: Mutex::new(vec![Door::new(listener, Audience::Owner)]),
             closed: eventfd(0, EventfdFlags::CLOEXEC)?,
@@ -208,15 +209,17 @@ impl Session {
 
     /// Says what a sandbox is about to mount on the view.
     pub fn cover(&self, overlays: Overlays) {
-        *self.overlays.lock() = overlays;
+        self.mounts.lock().overlays = overlays;
     }
 
     /// Lets clients in, once every mount is in place. A sandbox has a socket `inside`.
-    pub fn open(self: &Arc<Self>, inside: Option<UnixListener>) -> io::Result<()> {
-        if self.hello.parent.is_some() {
-            // The parent may have changed while the mounts were being made.
-            self.withdraw(&self.policy());
-        }
+    pub fn open(self: &Arc<Self>, inside: Option<(UnixListener, BringUp)>) -> io::Result<()> {
+        let (inside, bring_up) = inside.unzip();
+        let mut mounts = self.mounts.lock();
+        mounts.bring_up = bring_up;
+        // A parent may have changed while the mounts were being made.
+        mounts.withdraw(&self.view, &self.policy());
+        drop(mounts);
         let mut doors = self.doors.lock();
         if doors.is_empty() {
             return Ok(());

@@ -13,7 +13,7 @@ use super::feed::{Feed, Reader};
 use super::log::{Log, Refused};
 use super::process::Processes;
 use super::protocol::Event;
-use crate::policy::Rule;
+use crate::policy::{Axis, Rule};
 use crate::view::{Answer, Op, Refusal, Ticket, Witness};
 
 const MOST_REPOSITORIES: usize = 4096;
@@ -86,7 +86,7 @@ impl Witness for Record {
             return;
         }
         let refused = self.describe(&refusal);
-        if refusal.ask {
+        if refusal.ask && refusal.axis == Axis::Write {
             self.asks.queue(self, &refused);
         }
         self.lineage().for_each(|record| record.log.add(refused.clone()));

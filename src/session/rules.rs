@@ -161,14 +161,13 @@ impl Rules {
                 let remove = |list: &mut Vec<Amendment>| {
                     list.extract_if(.., |known| known.names_the_same(rule, context.home())).count()
                 };
-                let dropped = remove(&mut next.live);
-                let is_saved = |mut store: Saved| remove(&mut store.rules) > 0;
-                if Saved::read(context)
-                    .map(is_saved)
-                    .or_else(|e| (dropped > 0).then_some(false).ok_or(e))?
-                {
+                let was_live = remove(&mut next.live) > 0;
+                // A damaged store must not keep a live rule from being dropped.
+                let store = Saved::read(context).map(|mut store| remove(&mut store.rules) > 0);
+                let was_saved = if was_live { store.unwrap_or(false) } else { store? };
+                if was_saved {
                     remove(&mut saved.insert(Saved::edit(context)?).rules);
-                } else if dropped == 0 {
+                } else if !was_live {
                     return Err(Code::NotFound.because(format_args!(
                         "there is no live or saved {} rule `{}`; `axisfs show` says where each \
                          rule comes from",

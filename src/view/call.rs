@@ -158,7 +158,12 @@ impl<'v> Call<'v> {
         };
         let withheld = verdict.read == Read::Withheld;
         if self.caller != DAEMON {
-            self.view.witness.refused(Refusal { ask, withheld, ..self.refusal(path, axis, rule) });
+            self.view.witness.refused(Refusal {
+                ask,
+                withheld,
+                unreadable: verdict.read < Read::Ask,
+                ..self.refusal(path, axis, rule)
+            });
         }
         Errno::ACCESS
     }
@@ -174,7 +179,16 @@ impl<'v> Call<'v> {
         axis: Axis,
         rule: Option<&'a Rule>,
     ) -> Refusal<'a> {
-        Refusal { op: self.op, path, axis, ask: false, withheld: false, rule, pid: self.caller.pid }
+        Refusal {
+            op: self.op,
+            path,
+            axis,
+            ask: false,
+            withheld: false,
+            unreadable: false,
+            rule,
+            pid: self.caller.pid,
+        }
     }
 
     pub(super) fn changed(&self, path: &Path) {

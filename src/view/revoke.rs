@@ -35,16 +35,13 @@ impl View {
     }
 
     /// Takes away, in every namespace, whatever is mounted on `path` of a view of the whole machine.
-    /// If that lies within another mount, the outer one goes.
     pub fn uncover(&self, path: &Path) {
-        let nodes = self.nodes.lock();
-        let known = path.iter().skip(1).scan(NodeId::ROOT, |directory, name| {
-            let parent = std::mem::replace(directory, nodes.child(*directory, name)?);
-            Some((parent, name))
-        });
-        let deepest = known.last();
-        drop(nodes);
-        if let Some((kernel, (parent, name))) = self.coherence.kernel().zip(deepest) {
+        let mut names = path.parent().unwrap_or(path).iter().skip(1);
+        let parent =
+            names.try_fold(NodeId::ROOT, |parent, name| self.nodes.lock().child(parent, name));
+        if let Some((kernel, (parent, name))) =
+            self.coherence.kernel().zip(parent.zip(path.file_name()))
+        {
             kernel.drop_name(parent, name);
         }
     }

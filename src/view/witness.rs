@@ -63,6 +63,8 @@ pub struct Refusal<'a> {
     pub ask: bool,
     /// The path is denied but shown, because git tracks it.
     pub withheld: bool,
+    /// The path is not readable either.
+    pub unreadable: bool,
     pub rule: Option<&'a Rule>,
     /// The calling thread, or 0 if it lies outside the mount's PID namespace.
     pub pid: u32,

@@ -142,6 +142,7 @@ fn a_key_is_not_taken_for_a_question_that_has_just_replaced_another() {
     let bait = cat(&fx, &view, "harmless.key");
     terminal.expect("[n]o");
     let thief = cat(&fx, &view, "precious.key");
+    std::thread::sleep(Duration::from_millis(400));
     drop(bait);
     terminal.expect("precious.key");
     terminal.expect("[n]o");

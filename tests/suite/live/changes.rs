@@ -1,7 +1,5 @@
 //! The commands that change a running session's policy.
 
-use std::fs;
-
 use super::*;
 
 #[test]
@@ -113,10 +111,24 @@ fn a_rule_that_reaches_into_a_native_tree_withdraws_it() {
 }
 
 #[test]
-fn a_grant_that_private_temp_would_cover_is_refused() {
+fn a_grant_in_the_hosts_temp_shows_through_the_private_one() {
     let fx = Fixture::new();
     let temp = tempfile::tempdir_in("/tmp").unwrap();
-    fs::write(temp.path().join("a"), "a").unwrap();
-    let _shell = fx.shell("--quiet");
-    assert_contains(&fx.cli("allow read").arg(temp.path()).exits(1).stderr, "a private one");
+    let (host, name) = (Dir::at(temp.path()), temp.path().display());
+    host.write("granted/a", "a").write("other", "");
+    let mut shells = [("p", fx.shell("--name p")), ("c", fx.shell("--name c --parent p"))];
+    for (session, shell) in &mut shells {
+        shell.fails(&format!("touch /tmp/own; ls {name}"));
+        fx.cli(&format!("allow write {name}/granted --session {session}")).ok();
+        fx.cli(&format!("allow read {name}/granted --session {session}")).ok();
+        assert_eq!(shell.ok(&format!("ls {name}; echo {session} >>{name}/granted/a")), "granted\n");
+        shell.ok("ls /tmp/own");
+    }
+    assert_eq!(host.read("granted/a"), "ap\nc\n");
+    fx.cli(&format!("drop read {name}/granted --session p")).ok();
+    shells.iter_mut().for_each(|(_, shell)| drop(shell.fails(&format!("cat {name}/granted/a"))));
+    for buried in ["/tmp", &format!("{name}-absent")] {
+        let refused = fx.cli("allow read --session p").arg(buried).exits(1);
+        assert_contains(&refused.stderr, "private temp");
+    }
 }

@@ -123,7 +123,8 @@ impl<'f> Trial<'f> {
                         paths.iter().filter_map(|path| self.refusal(&plain, *path)).collect();
                     let seen = outcome(call.run(&view, &mut in_view, fill, ""));
                     // The kernel finds a move into itself, where a visible target might fail otherwise.
-                    let into_itself = !refusals.is_empty() && paths.len() == 2 && seen == Err(Errno::INVAL);
+                    let into_itself =
+                        !refusals.is_empty() && paths.len() == 2 && seen == Err(Errno::INVAL);
                     if into_itself || seen.as_ref().is_err_and(|errno| refusals.contains(errno)) {
                         continue;
                     }
