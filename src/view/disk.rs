@@ -53,6 +53,9 @@ const SEALED: [u32; 14] = [
     0xDE5E_81E4,
 ];
 
+/// Lies in the sealed `/dev`, but may hold a workspace.
+pub const SHARED_MEMORY: &str = "/dev/shm";
+
 pub const DIRECTORY: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
 
 pub struct Disk {
@@ -111,6 +114,14 @@ impl Disk {
     fn open_stepwise(&self, relative: &Path, flags: OFlags) -> Result<OwnedFd> {
         let mut reached: Option<OwnedFd> = None;
         let mut names = relative.iter().peekable();
+        if self.root_path == Path::new("/")
+            && self.root_path.join(relative).starts_with(SHARED_MEMORY)
+        {
+            reached = names
+                .next()
+                .map(|dev| beneath(self.root(), dev.as_ref(), DIRECTORY))
+                .transpose()?;
+        }
         while let Some(name) = names.next() {
             let directory = reached.as_ref().map_or(self.root(), AsFd::as_fd);
             let flags = if names.peek().is_some() { DIRECTORY } else { flags };

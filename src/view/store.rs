@@ -88,7 +88,17 @@ impl Directory<'_> {
     }
 
     pub fn stat_on(&self, side: Side, name: &OsStr) -> Result<Option<Stat>> {
-        present(self.on(side).and_then(|directory| self.store.disk.stat_at(directory, name)))
+        let disk = &self.store.disk;
+        present(match self.way_out(side, name) {
+            Some(path) => disk.open(path, DIRECTORY).and_then(|inner| disk.stat(inner)),
+            None => self.on(side).and_then(|directory| disk.stat_at(directory, name)),
+        })
+    }
+
+    /// The one entry of a sealed directory that holds ordinary files, if this is it.
+    fn way_out(&self, side: Side, name: &OsStr) -> Option<&'static Path> {
+        let path = Path::new(disk::SHARED_MEMORY);
+        (side == Side::Host && self.host.is_none() && self.path.join(name) == path).then_some(path)
     }
 
     pub fn find(&self, name: &OsStr, storage: Storage) -> Result<Option<Found>> {
@@ -116,8 +126,11 @@ impl Directory<'_> {
             _ => Some(self.find(name, storage)?.ok_or(Errno::NOENT)?),
         };
         let side = found.map_or(Side::Host, |found| found.side);
-        let mut held =
-            self.store.hold(disk::beneath(self.on(side)?, name.as_ref(), flags)?, side)?;
+        let file = match self.way_out(side, name) {
+            Some(path) => self.store.disk.open(path, flags)?,
+            None => disk::beneath(self.on(side)?, name.as_ref(), flags)?,
+        };
+        let mut held = self.store.hold(file, side)?;
         if let Some(found) = found.filter(|found| found.stat.is_directory()) {
             held.stat = found.stat;
         }

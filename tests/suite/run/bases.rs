@@ -72,6 +72,13 @@ fn a_workspace_and_grants_under_tmp_are_still_there() {
 }
 
 #[test]
+fn a_workspace_in_shared_memory_is_still_there() {
+    let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+    Fixture::new().run(&[], "echo made >file").dir(dir.path()).ok();
+    assert_eq!(Dir::at(dir.path()).read("file"), "made\n");
+}
+
+#[test]
 fn a_wildcard_in_tmp_brings_up_its_matches_and_a_missing_grant_is_pointed_out() {
     let fx = Fixture::new();
     let file = tempfile::NamedTempFile::new_in("/tmp").unwrap();
