@@ -151,3 +151,22 @@ fn abort_on_panic() {
         std::process::abort();
     }));
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+    use std::{env, thread};
+
+    #[test]
+    fn a_panic_on_any_thread_ends_the_process() {
+        const IN_CHILD: &str = "AXISFS_TEST_PANICS";
+        if env::var_os(IN_CHILD).is_some() {
+            super::abort_on_panic();
+            return drop(thread::spawn(|| panic!("a worker's fault")).join());
+        }
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.arg("a_panic_on_any_thread").env(IN_CHILD, "").current_dir(env::temp_dir());
+        assert_eq!(child.output().unwrap().status.signal(), Some(libc::SIGABRT));
+    }
+}

@@ -224,3 +224,17 @@ fn a_counter_under_a_lock_loses_no_update_from_either_side() {
         assert_eq!(fx.workspace.read("file"), "00001200", "{kind}");
     }
 }
+
+#[test]
+fn a_lock_on_a_scratch_file_follows_it_into_the_layer() {
+    let fx = Fixture::new();
+    fx.home.write(".cache/pip/lock", "");
+    let script = "cd ~/.cache/pip; exec 3< lock; flock 3; echo held; read; echo > lock
+        flock -n lock true || echo kept; read";
+    let mut session = fx.run(&[], script).spawn();
+    session.expect("held");
+    session.send("\n");
+    session.expect("kept");
+    fx.run(&[], "flock -n ~/.cache/pip/lock true").exits(1);
+    fx.sh("flock -w 10 ~/.cache/pip/lock true").ok();
+}

@@ -20,7 +20,9 @@ entries = [["daemon", "daemon"], ["bin", "bin"]]
 /// itself, since the C library knows no link limit for FUSE.
 const EXCEPTIONS: [&str; 2] = ["chmod::clear_isgid_bit", "link::link_count_max"];
 
+/// Mapped writes are left unsynced, so that later calls meet dirty pages.
 const FSX: &str = "
+nomsyncafterwrite = true
 [weights]
 close_open = 1
 read = 10
