@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -31,6 +31,12 @@ pub fn enter(network: Network) -> Result<MountedView> {
 
 /// Makes a user namespace unless it is given one.
 pub fn leave_host(network: Network, user: Option<OwnedFd>) -> Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    ensure!(
+        user.is_some() || !geteuid().is_root() || held.contains(CapabilitySet::SETFCAP),
+        "cannot use user namespaces: root needs CAP_SETFCAP for one. Run as another user, or give \
+         the container `--cap-add SETFCAP`"
+    );
     let join = |user| Ok(nix::sched::setns(user, CloneFlags::CLONE_NEWUSER)?);
     user.map_or_else(enter_user_namespace, join).map_err(no_namespaces)?;
     let mut others = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
@@ -94,7 +100,7 @@ fn copy_map(name: &str, target: Pid) -> io::Result<()> {
 fn no_namespaces(cause: io::Error) -> Error {
     let setting = |name: &str| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default();
     let fix = if setting("kernel/apparmor_restrict_unprivileged_userns").trim() == "1" {
-        "AppArmor restricts them: give axisfs a profile in /etc/apparmor.d with the rule `userns,`, \
+        "AppArmor restricts them: install axisfs's .deb or load its packaging/apparmor-profile, \
          or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
     } else if setting("kernel/unprivileged_userns_clone").trim() == "0" {
         "Enable them with `sudo sysctl kernel.unprivileged_userns_clone=1`"

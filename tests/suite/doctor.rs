@@ -64,3 +64,10 @@ fn a_missing_mount_helper_names_its_package() {
     let output = fx.command("setpriv").args(without_privilege).args(doctor).exits(1);
     assert_contains(row(&output, "fusermount3"), "install fuse3");
 }
+
+#[test]
+fn root_without_capabilities_is_told_which_one_it_needs() {
+    let script = "exec setpriv --bounding-set=-all axisfs doctor";
+    let output = doctor_after(&Fixture::new(), script).exits(1);
+    assert_contains(row(&output, "user namespaces"), "--cap-add SETFCAP");
+}

@@ -133,10 +133,14 @@ impl Rule<'_> {
         };
         let relative = || vec![ignore::place(&Place::WORKSPACE, path).directory()];
         match anchored(path, sources).unwrap_or_else(relative).as_slice() {
-            // Whoever may edit a file may read it.
-            [place] => [Axis::Read, self.axis].map(|axis| draft.allow(axis, place.clone())),
-            _ => return draft.note(format!("left out `{text}`: it is unclear where `/` starts")),
-        };
+            [place] => {
+                // Whoever may edit a file may read it.
+                for axis in [Axis::Read, self.axis] {
+                    draft.allow(axis, place.clone());
+                }
+            }
+            _ => draft.note(format!("left out `{text}`: it is unclear where `/` starts")),
+        }
     }
 
     fn ask(&self, sources: &[Place], draft: &mut Draft) {

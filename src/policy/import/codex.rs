@@ -131,8 +131,11 @@ fn restate(context: &Context, paths: &Paths, draft: &mut Draft) -> Outcome {
             let open = below.map(|(_, entry)| entry).filter(|(_, a)| reopens.contains(a));
             Deny { except: open.map(|(place, _)| place.clone()).collect(), ..place.clone().into() }
         };
-        if *access != Access::Deny && draft.axis(Axis::Read).base != Some(Base::All) {
-            draft.allow(Axis::Read, place.clone());
+        // Granting it again would grant the target of a link that a repository put there.
+        let mut above = path.ancestors().skip(1).filter(|above| above.parent().is_some());
+        let is_granted = above.any(|p| paths.get(p).is_some_and(|(_, a)| *a != Access::Deny));
+        if *access != Access::Deny && !is_granted {
+            draft.allow_reading(context, place);
         }
         let target = context.host.canonical(path);
         let is_in_writable = writable

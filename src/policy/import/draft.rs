@@ -1,7 +1,7 @@
 //! The policy that an import builds up.
 
 use super::{Outcome, Place};
-use crate::policy::{Axis, Base};
+use crate::policy::{Axis, Base, Context};
 
 const MAX_EXCEPTIONS: usize = 20_000;
 
@@ -66,6 +66,15 @@ impl Draft {
         }
     }
 
+    /// Grants reading unless the base does. Even `all` leaves a sandbox its private temp.
+    pub(super) fn allow_reading(&mut self, context: &Context, place: &Place) {
+        let is_temp =
+            || context.temp_dirs.iter().any(|temp| place.prefix(context).starts_with(temp));
+        if self.axis(Axis::Read).base != Some(Base::All) || is_temp() {
+            self.allow(Axis::Read, place.clone());
+        }
+    }
+
     pub(super) fn allow_all(&mut self, axis: Axis) {
         self.axis(axis).base = Some(Base::All);
         self.note(format!(
@@ -97,9 +106,9 @@ impl Draft {
         let denies = self.axes.iter().flat_map(|axis| &axis.deny);
         let paths: Vec<_> = denies.filter(stops_git).map(|deny| deny.path.clone()).collect();
         for path in paths {
-            self.note(format!(
-                "`{path}` reaches into .git; to let git commit, give it `except = [\"./.git\"]`"
-            ));
+            let fix =
+                if path.is_literal() { "remove it" } else { "give it `except = [\"./.git\"]`" };
+            self.note(format!("the deny of `{path}` reaches into .git; to let git commit, {fix}"));
         }
     }
 }

@@ -79,9 +79,7 @@ impl Settings {
                 draft.note(format!("left out `{text}`: on Linux a glob grants no writing"));
                 continue;
             }
-            if draft.axis(Axis::Read).base != Some(Base::All) {
-                draft.allow(Axis::Read, place.clone());
-            }
+            draft.allow_reading(context, &place);
             draft.allow(Axis::Write, place);
         }
         deny_write.iter().try_for_each(|text| draft.deny(Axis::Write, place(text)))

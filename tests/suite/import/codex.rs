@@ -89,3 +89,12 @@ fn the_older_sandbox_mode_overrides_a_profile() {
     assert_import(&fx, FILE, config, table);
     assert_import(&fx, FILE, "default_permissions = ':read-only'", "allow deny file");
 }
+
+#[test]
+fn a_read_only_name_that_is_a_link_grants_nothing() {
+    let fx = Fixture::new();
+    fx.home.write("private/key", "");
+    fx.workspace.symlink(".agents", "../private");
+    let config = "permissions.p.filesystem.':workspace_roots' = 'write'";
+    assert_import(&fx, FILE, config, "deny deny ~/private/key");
+}
