@@ -100,8 +100,8 @@ fn copy_map(name: &str, target: Pid) -> io::Result<()> {
 fn no_namespaces(cause: io::Error) -> Error {
     let setting = |name: &str| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default();
     let fix = if setting("kernel/apparmor_restrict_unprivileged_userns").trim() == "1" {
-        "AppArmor restricts them: install axisfs's .deb or load its packaging/apparmor-profile, \
-         or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+        "AppArmor restricts them: install axisfs's .deb, or load its packaging/apparmor-profile \
+         from /etc/apparmor.d, or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
     } else if setting("kernel/unprivileged_userns_clone").trim() == "0" {
         "Enable them with `sudo sysctl kernel.unprivileged_userns_clone=1`"
     } else if cause.raw_os_error() == Some(libc::ENOSPC) {
