@@ -56,6 +56,10 @@ impl SessionArg {
         };
         let nearest = sessions.iter().map(nearness).max().flatten();
         sessions.retain(|it| nearness(it) == nearest);
+        // A program that starts children must not make its own session harder to name.
+        let names = Vec::from_iter(sessions.iter().map(|it| it.hello.name.clone()));
+        sessions
+            .retain(|it| !it.hello.parent.as_ref().is_some_and(|parent| names.contains(parent)));
         if sessions.len() > 1 {
             let names = Vec::from_iter(sessions.iter().map(|it| &*it.hello.name)).join(", ");
             let cause = format!("say which session with --session: {names}");

@@ -31,7 +31,8 @@ pub fn reload(context: &Context, at_start: &[Layer]) -> Result<Vec<Layer>, Error
 
 /// Every name whose replacement may change what [`reload`] returns. They need not exist.
 pub fn sources(context: &Context, at_start: &[Layer]) -> Vec<PathBuf> {
-    let files = at_start.iter().filter_map(|layer| layer.file.clone());
+    let files =
+        at_start.iter().filter_map(|layer| layer.file.clone()).filter(|file| file != "/dev/null");
     let mut names = Vec::new();
     for file in files.chain([Saved::file(context), trust::record(context)]) {
         let route = context.host.router().route(&file);

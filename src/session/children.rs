@@ -70,6 +70,7 @@ impl Session {
         if child.rules.len() > MOST_PATHS || paths.any(|path| path.0.len() > MAX_PATH_BYTES) {
             return Err(Code::BadRequest.because("too many flags, or too long a path"));
         }
+        let _turn = self.family.lock();
         let place = self.family.clone();
         // Each session holds one reference, and each of its hosts another.
         if Arc::strong_count(&place) > 2 * MOST_DESCENDANTS + 1 {
@@ -98,12 +99,15 @@ impl Session {
         let (hosted, host, overlays) =
             (session.clone(), self.host, self.mounts.lock().overlays.clone());
         let hang_up = channel.try_clone()?;
+        // Whoever lists sessions must not wait for a child that never gets going.
+        session.doors.lock().iter().try_for_each(|door| door.clone().open(session.clone()))?;
         session.at_close(move || _ = rustix::net::shutdown(hang_up, rustix::net::Shutdown::Both));
         spawn("child", move || {
             host(&hosted, &overlays, channel);
             hosted.close();
             drop((hosted, place));
-        })?;
+        })
+        .inspect_err(|_| session.close())?;
         let mut children = self.children.lock();
         children.retain(|child| child.strong_count() > 0);
         children.push(Arc::downgrade(&session));

@@ -4,6 +4,7 @@ use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -48,15 +49,19 @@ struct State {
 pub struct Door {
     listener: UnixListener,
     audience: Audience,
+    is_open: AtomicBool,
     clients: Mutex<Vec<Arc<Connection>>>,
 }
 
 impl Door {
     pub fn new(listener: UnixListener, audience: Audience) -> Arc<Self> {
-        Arc::new(Self { listener, audience, clients: Mutex::default() })
+        Arc::new(Self { listener, audience, is_open: false.into(), clients: Mutex::default() })
     }
 
     pub fn open(self: Arc<Self>, session: Arc<Session>) -> io::Result<()> {
+        if self.is_open.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
         spawn("accept", move || {
             loop {
                 match self.listener.accept() {

@@ -16,7 +16,6 @@ const SETTLING: Duration = Duration::from_millis(100);
 const POLLING: Duration = Duration::from_millis(500);
 
 const EDITS: AddWatchFlags = AddWatchFlags::IN_CLOSE_WRITE
-    .union(AddWatchFlags::IN_MODIFY)
     .union(AddWatchFlags::IN_ATTRIB)
     .union(AddWatchFlags::IN_CREATE)
     .union(AddWatchFlags::IN_DELETE)

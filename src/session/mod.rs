@@ -81,8 +81,9 @@ pub struct Session {
     /// `None` once the session is closed.
     endings: Mutex<Option<Vec<Ending>>>,
     children: Mutex<Vec<Weak<Session>>>,
-    /// Shared by a session and its descendants, and so counts them.
-    family: Arc<()>,
+    /// Shared by a session and its descendants, and so counts them. Children queue here to be
+    /// started, which keeps a crowd of them from delaying a change of policy.
+    family: Arc<Mutex<()>>,
     host: Host,
     /// It was started by a program in its parent.
     from_inside: bool,

@@ -150,3 +150,27 @@ fn children_that_have_ended_leave_nothing_in_the_daemon() {
         held().iter().zip(before).all(|(&now, before)| now < before + 6)
     });
 }
+
+#[test]
+fn children_that_never_get_going_are_bounded_and_do_not_delay_the_user() {
+    let fx = Fixture::new();
+    let mut shell = fx.shell("--quiet");
+    let script = r#"
+import json, socket, time
+s = socket.socket(socket.AF_UNIX); s.connect("/dev/axisfs/session"); replies = s.makefile()
+params = dict(command="x", fixed=False, bases=[None, None], rules=[], groups=[], without_groups=[])
+request = json.dumps(dict(jsonrpc="2.0", id=1, method="child", params=params)) + "\n"
+held = [socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(70)]
+started = 0
+for _, far in held:
+    socket.send_fds(s, [request.encode()], [far.fileno()])
+    started += "result" in json.loads(replies.readline())
+print(started, "started", flush=True); time.sleep(100)"#;
+    shell.ok(&format!("python3 -c '{script}' &"));
+    shell.process.expect(" started");
+    assert_contains(&shell.process.stdout(), "64 started");
+    fx.cli("freeze").ok();
+    shell.fails("touch a");
+    shell.ok("kill $!");
+    eventually("they are gone", || fx.json("sessions --json").len() == 1);
+}
