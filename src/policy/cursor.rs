@@ -63,6 +63,13 @@ impl<'p> Cursor<'p> {
         }
     }
 
+    /// A quick yes for most paths. After a no, the verdict may still allow reading.
+    pub fn is_plainly_readable(&self, kind: Kind) -> bool {
+        self.position.standing(self.table(), Axis::Read, kind).0 == Write::Allow
+            && self.policy.veto.as_ref().is_none_or(|veto| veto.axis != Axis::Read)
+            && self.outer.as_ref().is_none_or(|outer| outer.is_plainly_readable(kind))
+    }
+
     fn own_verdict(&self, path: &Path, object: &dyn Object) -> Verdict<'p> {
         let (table, position, kind) = (self.table(), &self.position, object.kind());
         let (mut reads, mut read_rule) = position.standing(table, Axis::Read, kind);

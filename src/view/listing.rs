@@ -116,7 +116,11 @@ impl Call<'_> {
                 }
                 return Ok(());
             }
-            if let Some(listed) = self.listed(&folder, name, *format) {
+            let listed = self.listed(&folder, name, *format);
+            if !matches!(listed, Some(Listed::Entry(_))) {
+                view.nodes.lock().note_untracked(id);
+            }
+            if let Some(listed) = listed {
                 room -= size(name);
                 add(if index + 1 == names.len() { END } else { *at }, name, listed);
             }

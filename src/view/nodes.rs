@@ -53,6 +53,9 @@ pub struct Node {
     shown: u32,
     pub size: KnownSize,
     lookups: u32,
+    /// A directory with entries that have no node here, so that its children do not tell whether
+    /// the kernel's listing of it suits another policy.
+    pub has_untracked: bool,
     name: Option<Name>,
 }
 
@@ -301,6 +304,7 @@ impl Nodes {
     /// Takes a name from its node, and returns the node.
     pub fn detach(&mut self, parent: NodeId, name: &OsStr) -> Option<NodeId> {
         let id = self.children.get_mut(&parent)?.remove(&self.hasher.hash_one(name))?;
+        self.note_untracked(parent);
         let mut names = self.more_names.remove(&id).unwrap_or_default();
         names.extend(self.get_mut(id)?.name.take());
         names.retain(|other| other.parent != parent || *other.name != *name);
@@ -330,7 +334,12 @@ impl Nodes {
                 siblings.remove(&self.hasher.hash_one(&*name.name));
                 shrink(siblings);
             }
+            self.note_untracked(name.parent);
         }
+    }
+
+    pub fn note_untracked(&mut self, directory: NodeId) {
+        self.get_mut(directory).into_iter().for_each(|node| node.has_untracked = true);
     }
 
     /// Keeps a removed object reachable for whoever still has it open, within `budget`.
@@ -401,6 +410,7 @@ impl Node {
             shown: 0,
             size: KnownSize::exactly(stat.size),
             lookups: 0,
+            has_untracked: false,
             name: None,
         })
     }

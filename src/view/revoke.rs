@@ -12,6 +12,7 @@ use super::View;
 use super::call::rights;
 use super::coherence::Stale;
 use super::nodes::{NodeId, Nodes};
+use super::stat::kind_of;
 use crate::policy::{Policy, Read};
 
 impl View {
@@ -56,27 +57,32 @@ impl View {
     fn find_revoked(&self, policy: &Policy, nodes: &Nodes, stale: &mut Stale) {
         let mut directories = Vec::new();
         for (id, path) in nodes.tops() {
+            stale.contents.insert(id);
             directories.push((id, path.clone(), policy.cursor(path)));
         }
-        while let Some((directory, mut path, cursor)) = directories.pop() {
-            // Any listing may lack a name that has become visible.
-            stale.contents.insert(directory);
-            for (name, id) in nodes.children(directory) {
-                let Some(node) = nodes.get(id) else { continue };
+        let mut entries = Vec::new();
+        while let Some((directory, path, cursor)) = directories.pop() {
+            // Fetched together, their cache misses overlap.
+            entries.extend(nodes.children(directory).filter_map(|(name, id)| {
+                nodes.get(id).map(|node| (name, id, node.format, node.has_untracked))
+            }));
+            for (name, id, format, has_untracked) in entries.drain(..) {
                 let cursor = cursor.child(&name.name);
-                path.push(&*name.name);
-                let read = self.judge(&cursor, &path, node.format).read;
+                let read = match cursor.is_plainly_readable(kind_of(format)) {
+                    true => Read::Allow,
+                    false => self.judge(&cursor, &path.join(&*name.name), format).read,
+                };
                 if read == Read::Deny {
                     stale.names.insert(name.clone());
+                    stale.contents.insert(directory);
                 }
-                if node.format.is_dir() {
-                    directories.push((id, path.clone(), cursor));
-                } else if read != Read::Allow
-                    && (node.format.is_symlink() || self.handles.any(id).is_some())
-                {
+                let is_reachable = || !format.is_file() || self.handles.any(id).is_some();
+                if has_untracked || read != Read::Allow && is_reachable() {
                     stale.contents.insert(id);
                 }
-                path.pop();
+                if format.is_dir() {
+                    directories.push((id, path.join(&*name.name), cursor));
+                }
             }
         }
     }

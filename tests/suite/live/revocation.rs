@@ -5,6 +5,8 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
+use rustix::mount::{MountFlags, mount_remount};
+
 use super::*;
 
 #[test]
@@ -27,6 +29,24 @@ fn a_deny_holds_against_cached_names_listings_pages_and_handles() {
     fx.cli("drop read {secret,link}").ok();
     assert_eq!(view.list("dir"), ["link", "other", "secret"]);
     assert_eq!(open.read_at(&mut [0; 6], 0).unwrap(), 6);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_cached_listing_follows_a_change_after_its_entries_were_evicted() {
+    let fx = Fixture::new();
+    fx.workspace.write("dir/secret", "").write("dir/other", "");
+    let view = fx.mount([]);
+    let _keeps_the_listing = File::open(view.join("dir")).unwrap();
+    assert_eq!(view.list("dir"), ["other", "secret"]);
+    evict_names(&view);
+    fx.cli("deny read secret").ok();
+    assert_eq!(view.list("dir"), ["other"]);
+}
+
+/// A remount makes the kernel drop every name that is not in use.
+fn evict_names(view: &Dir) {
+    mount_remount(&**view, MountFlags::NOSUID | MountFlags::NODEV, "").unwrap();
 }
 
 #[test]
@@ -77,8 +97,9 @@ fn a_working_directory_keeps_its_name_across_changes_and_eviction() {
     let mut shell = Shell::start(fx.command("bash").arg("--norc").dir(view.join("a/b/c")));
     for change in ["deny write a", "deny read ./a/other", "set read all", "freeze", "thaw"] {
         fx.cli(change).ok();
-        // As root, a remount drops every name that is not in use.
-        let _ = rustix::mount::mount_remount(&**view, rustix::mount::MountFlags::NOSUID, "");
+        if is_root() {
+            evict_names(&view);
+        }
         deep.write("touched", change);
         assert_eq!(shell.ok("/bin/pwd -P && cat touched"), view.text("a/b/c") + "\n" + change);
     }
