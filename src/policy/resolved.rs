@@ -127,6 +127,12 @@ impl Policy {
         roots
     }
 
+    /// The symlinks by way of which the workspace, home and the grants are spelled.
+    pub fn granted_links(&self) -> Vec<PathBuf> {
+        let routes = self.context().granted_routes.lock();
+        routes.values().flat_map(|route| route.links.clone()).collect()
+    }
+
     /// This policy with everything refused.
     pub fn refusing(&self, why: Rule) -> Self {
         Self { veto: Some(Veto { axis: Axis::Read, rule: why }), ..self.clone() }

@@ -100,7 +100,7 @@ impl Parent {
         let daemon = Daemon::fork(keep, |front| self.stand_in(front, relays, options.quiet))?;
 
         namespaces::leave_host(options.network, namespace)?;
-        let init = init::Init::start(mount, &layout, streams, &launch, &daemon)?;
+        let init = init::Init::start(mount, &layout, streams, &launch, &daemon, &|_| false)?;
         let status = front.follow(init, &daemon)?;
         daemon.finish(status)
     }

@@ -24,7 +24,7 @@ use super::layout::Layout;
 use super::reveal::Revealer;
 use super::stdio::{self, Streams};
 use super::terminal::Terminal;
-use super::{exit_status, root};
+use super::{exit_status, keep, root};
 use crate::sys::fork::fork;
 use crate::sys::process::{Signal, discard_pending_signals};
 
@@ -63,13 +63,15 @@ impl Init {
         streams: Streams,
         launch: &Launch,
         daemon: &Daemon,
+        wanted: keep::Wanted,
     ) -> Result<Self> {
         let (channel, front) = Channel::pair()?;
         let mut keep = streams.descriptors();
         keep.extend([view.as_raw_fd(), front.as_fd().as_raw_fd(), daemon.as_fd().as_raw_fd()]);
-        let pid =
-            fork(&keep, move || exit_status(main(&front, view, layout, streams, launch, daemon)))
-                .context("cannot start the sandbox's first process")?;
+        let pid = fork(&keep, move || {
+            exit_status(main(&front, view, layout, streams, launch, daemon, wanted))
+        })
+        .context("cannot start the sandbox's first process")?;
         Ok(Self { pid, channel, continues: 0 })
     }
 
@@ -124,6 +126,7 @@ fn main(
     mut streams: Streams,
     launch: &Launch,
     daemon: &Daemon,
+    wanted: keep::Wanted,
 ) -> Result<()> {
     // If the front died before this, the end of its channel tells us.
     prctl::set_pdeathsig(SIGKILL)?;
@@ -172,8 +175,12 @@ fn main(
                     if let Some(input) = &input {
                         input.hand_back_offset();
                     }
+                    let ended = status.exited() || status.signaled();
+                    if ended {
+                        keep::save(&revealer.covered, wanted)?;
+                    }
                     front.send(&Report { wait_status: status.as_raw(), continues }, None)?;
-                    if status.exited() || status.signaled() {
+                    if ended {
                         return Ok(());
                     }
                 }

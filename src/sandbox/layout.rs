@@ -151,9 +151,10 @@ impl Layout {
             let wanted = roots.contains(temp) && is_granted(temp);
             self.add(temp, if wanted { Source::View } else { Source::Temp });
         }
+        let links = policy.granted_links();
         for temp in policy.temp_dirs() {
             let mut entries: Vec<_> =
-                roots.iter().filter_map(|root| entry_toward(temp, root)).collect();
+                roots.iter().chain(&links).filter_map(|path| entry_toward(temp, path)).collect();
             // A wildcard starts right here.
             if roots.contains(temp) && !is_granted(temp) {
                 entries
@@ -208,16 +209,28 @@ impl<'de> Deserialize<'de> for Layout {
     }
 }
 
-/// The grants on the host that private temp will cover, because nothing exists yet to bring up.
+/// The grants on the host that private temp will cover for good: nothing exists yet to bring up,
+/// and the view would not take a copy at the end.
 pub fn covered_grants(policy: &Policy) -> Vec<PathBuf> {
     let is_covered = |root: &PathBuf| {
         let entry = policy.temp_dirs().iter().find_map(|temp| entry_toward(temp, root));
-        let verdict = policy.judge(root, &Kind::Absent);
-        entry.is_some_and(|entry| entry.symlink_metadata().is_err())
-            && verdict.write == Write::Allow
-            && verdict.write_rule.is_some_and(|rule| rule.source != BUILT_IN)
+        let is_kept = |entry: &Path| is_singled_out(policy, entry) && !entry.starts_with("/dev");
+        entry.is_some_and(|entry| entry.symlink_metadata().is_err() && !is_kept(&entry))
+            && is_granted_for_writing(policy, root)
     };
     policy.granted_roots().into_iter().filter(is_covered).collect()
+}
+
+/// Whether an entry of temp is granted for its own sake. A grant of all around it leaves temp private.
+pub fn is_singled_out(policy: &Policy, entry: &Path) -> bool {
+    is_granted_for_writing(policy, entry)
+        && entry.parent().is_some_and(|temp| !is_granted_for_writing(policy, temp))
+}
+
+/// Whether a rule of the user's lets the command make `path` on the host.
+fn is_granted_for_writing(policy: &Policy, path: &Path) -> bool {
+    let verdict = policy.judge(path, &Kind::Absent);
+    verdict.write == Write::Allow && verdict.write_rule.is_some_and(|rule| rule.source != BUILT_IN)
 }
 
 /// The entry of `directory` that is `path` or leads to it.
@@ -227,7 +240,11 @@ fn entry_toward(directory: &Path, path: &Path) -> Option<PathBuf> {
 
 fn is_visible(policy: &Policy, path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|metadata| {
-        let kind = if metadata.is_dir() { Kind::Directory } else { Kind::File };
+        let kind = match metadata.file_type() {
+            kind if kind.is_dir() => Kind::Directory,
+            kind if kind.is_symlink() => Kind::Symlink,
+            _ => Kind::File,
+        };
         policy.judge(path, &kind).read > Read::Deny
     })
 }

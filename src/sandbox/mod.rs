@@ -19,6 +19,7 @@ mod databases;
 mod front;
 pub mod helper;
 mod init;
+mod keep;
 mod layout;
 mod namespaces;
 pub mod probe;
@@ -33,7 +34,7 @@ mod terminal;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
@@ -91,7 +92,7 @@ pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
     let front = front::Front::new()?;
     let launch = command::Launch::new(setting, options, signals, front.has_terminal())?;
     let daemon = daemon::Daemon::start(
-        policy,
+        policy.clone(),
         policy_descriptors,
         layout.overlays(options.network == Network::None),
         options,
@@ -100,7 +101,8 @@ pub fn run(policy: Policy, options: &Options) -> Result<Outcome> {
 
     let view = namespaces::enter(options.network)?;
     daemon.serve(view.device, view.mount.as_fd())?;
-    let init = init::Init::start(view.mount, &layout, streams, &launch, &daemon)?;
+    let wanted = |entry: &Path| layout::is_singled_out(&policy, entry);
+    let init = init::Init::start(view.mount, &layout, streams, &launch, &daemon, &wanted)?;
     let status = front.follow(init, &daemon)?;
     daemon.finish(status)
 }

@@ -26,7 +26,7 @@ pub struct Revealer {
     /// For the daemon. Keeping a copy means that the channel never ends.
     pub far: OwnedFd,
     /// The view's temp directories, held since before they were covered.
-    covered: Vec<(PathBuf, OwnedFd)>,
+    pub covered: Vec<(PathBuf, OwnedFd)>,
 }
 
 impl Revealer {

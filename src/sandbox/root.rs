@@ -157,7 +157,10 @@ fn clone_tree(directory: BorrowedFd, path: &Path) -> io::Result<OwnedFd> {
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
         | OpenTreeFlags::AT_EMPTY_PATH;
-    Ok(open_tree(open(directory, path)?, "", flags)?)
+    // A final link is mounted as the link that it is.
+    let entry = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let entry = openat2(directory, path, entry, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    Ok(open_tree(entry, "", flags)?)
 }
 
 fn attach(mount: BorrowedFd, target: BorrowedFd) -> io::Result<()> {

@@ -85,8 +85,38 @@ fn a_wildcard_in_tmp_brings_up_its_matches_and_a_missing_grant_is_pointed_out() 
     let path = file.path().to_str().unwrap();
     let seen = fx.run(&["--allow", &format!("{path}*")], "find /tmp -mindepth 1").ok();
     assert_eq!(seen, format!("{path}\n"));
-    let said = fx.run(&["--allow", &format!("{path}.new")], "true").exits(0).stderr;
+    let said = fx.run(&["--allow", &format!("{path}.new/below")], "true").exits(0).stderr;
     assert_contains(&said, "private temp");
+}
+
+#[test]
+fn a_grant_in_temp_that_the_command_makes_reaches_the_host() {
+    let fx = Fixture::new();
+    let temp = fx.root.mkdir("tmp");
+    let grants = ["--allow", &temp.text("out"), "--allow", &temp.text("*.log")];
+    let script = "cd $TMPDIR; mkdir -p out/in; echo 1 >out/in/a; ln -s in out/link
+        echo 2 >b.log; touch private; sleep 600 &";
+    assert_eq!(fx.run(&grants, script).env("TMPDIR", &*temp).exits(0).stderr, "");
+    assert_eq!(temp.list(""), ["b.log", "out"]);
+    assert_eq!(temp.read("out/link/a") + &temp.read("b.log"), "1\n2\n");
+
+    fx.run(&["--allow", &fx.root.text("")], "touch $TMPDIR/private").env("TMPDIR", &*temp).ok();
+    assert!(!temp.has("private"));
+
+    let refused = fx.run(&grants, "echo >$TMPDIR/c.log; mkdir $TMPDIR/d.log; cd $_; touch .env");
+    assert_contains(&refused.env("TMPDIR", &*temp).exits(125).stderr, "cannot keep");
+    assert!(temp.has("c.log") && !temp.has("d.log/.env"));
+}
+
+#[test]
+fn a_link_in_temp_leads_to_the_workspace_or_grant_that_it_spells() {
+    let fx = Fixture::new();
+    let temp = fx.root.mkdir("tmp");
+    fx.root.write("data/a", "1").write("beside", "");
+    fx.workspace.write("b", "2");
+    let script = r#"cd $TMPDIR; ln -s ../data ../home/project ../beside .; cd project
+        axisfs run --allow $TMPDIR/data -- sh -c 'ls $TMPDIR; cat $TMPDIR/data/a $TMPDIR/project/b'"#;
+    assert_eq!(fx.sh(script).env("TMPDIR", &*temp).ok(), "data\nproject\n12");
 }
 
 #[test]
