@@ -265,6 +265,10 @@ impl Position {
         let counts =
             |&&node: &&NodeId| !table.automaton.is_folded(node) || table.folds_in(self.zone);
         let guards = self.live.iter().filter(counts).filter_map(|&n| table.automaton[n].link_guard);
-        guards.filter(stands).min()
+        // An agent on the host opens what its group shares, and would follow a link to anywhere.
+        let shared = self.grants[Axis::Write as usize].builtin.filter(|rule| {
+            table.statement(*rule).effect == Effect::Allow && self.zone != Zone::Workspace
+        });
+        guards.filter(stands).min().or(shared)
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
 use super::stdio::{self, Relay};
-use super::{FAILED, Options, Outcome, exit_status, scratch, summary};
+use super::{FAILED, Options, Outcome, exit_status, logins, scratch, summary};
 use crate::policy::Policy;
 use crate::session::{self, Overlays, Session};
 use crate::sys::fork::fork;
@@ -126,6 +126,7 @@ fn main(
     let null = detach()?;
     // Where the layer cannot be made, writing to scratch will say so.
     let layer = policy.scratch_layer().map(scratch::hold);
+    policy.scratch_layer().inspect(|layer| logins::follow_host(&policy, layer));
     let served = session::Options {
         name: options.name.clone(),
         mountpoint: None,

@@ -21,6 +21,7 @@ pub mod helper;
 mod init;
 mod keep;
 mod layout;
+mod logins;
 mod namespaces;
 pub mod probe;
 mod reveal;

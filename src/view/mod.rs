@@ -54,6 +54,7 @@ pub use lookup::{Attributes, Entry, Lookup};
 pub use nodes::NodeId;
 pub use open::Opening;
 pub use pages::{Backing, Opened, Route};
+pub use scratch::FILES as SCRATCH_FILES;
 pub use stat::Stat;
 pub use witness::{Answer, Op, Refusal, Ticket, Witness};
 

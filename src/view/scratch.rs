@@ -21,7 +21,7 @@ use super::store::{Directory, Found, Held, Side};
 use crate::policy::Storage;
 
 /// The format's version is the name of the directory that holds the mirrored tree.
-const FILES: &str = "files-v1";
+pub const FILES: &str = "files-v1";
 
 pub struct Layer {
     files: PathBuf,

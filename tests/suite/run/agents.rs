@@ -50,6 +50,51 @@ fn a_first_login_in_an_empty_home_reaches_the_host() {
 }
 
 #[test]
+fn a_later_login_on_the_host_reaches_a_workspace_that_has_its_own_copy() {
+    for (name, path) in
+        [("claude", ".claude.json"), ("opencode", ".local/share/opencode/auth.json")]
+    {
+        let fx = Fixture::new();
+        fx.home.write(path, "{}");
+        let inside = r#"{"account":"old","own":1,"projects":2}"#;
+        agent(&fx, name, &format!("echo '{inside}' >{path}; touch -d '1 hour ago' {path}")).ok();
+        let outside = r#"{"account":"new","projects":3}"#;
+        fx.home.write(path, outside);
+        let seen = agent(&fx, name, &format!("tr -d ' \\n' <{path}")).ok();
+        assert_eq!(seen, inside.replace("old", "new"));
+        assert_eq!(fx.home.read(path), outside);
+    }
+}
+
+#[test]
+fn settings_that_link_into_a_repository_of_dot_files_are_read() {
+    for (name, path) in [
+        ("claude", ".claude/settings.json"),
+        ("codex", ".codex/config.toml"),
+        ("gemini", ".gemini/settings.json"),
+    ] {
+        let fx = Fixture::new();
+        fx.home.write("dots/own", "old\n").write("dots/other", "");
+        fx.sh(format!("cd; mkdir .{name}; ln -s ../dots/own {path}")).ok();
+        let script = format!("cat {path}; ls dots; echo new >{path} || :; {}", save(path));
+        assert_eq!(agent(&fx, name, &script).ok(), "old\nown\n");
+        assert_eq!(fx.home.read(path), "old\n");
+    }
+}
+
+#[test]
+fn no_link_is_left_where_the_agent_outside_would_follow_it() {
+    let fx = Fixture::new();
+    fx.home.mkdir(".claude/todos");
+    let script = "cd .claude; ln -s ~/.bashrc staged; mkdir box; ln -s ~/.bashrc box/link
+        for name in history.jsonl .credentials.json todos/a; do
+            ln -s ~/.bashrc $name && exit 1; mv staged $name && exit 1
+        done; mv box todos || :";
+    agent(&fx, "claude", script).ok();
+    assert_eq!(fx.sh("find ~/.claude -type l").ok(), "");
+}
+
+#[test]
 fn claude_sees_only_this_projects_sessions() {
     let fx = Fixture::new();
     let own = fx.workspace.text("").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
