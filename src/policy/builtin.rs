@@ -8,6 +8,7 @@
 //! | `$COMMAND` | each part of the command's installation |
 //! | `$GIT_DIR`, `$GIT_HOOKS`, `$GIT_FILES` | the repository's git directories, its hooks, and the other files that steer git |
 //! | `$GIT_TOP` | the top of each of its working trees |
+//! | `$GIT_USER_FILES` | each file that the user's git configuration names, less those with credentials |
 //! | `$GIT_WORKTREE_FILES` | the `.git` file of each linked worktree |
 //! | `$WORKSPACE_DASHED`, `$CWD_DASHED` | that path with `-` for all but ASCII letters and digits |
 //! | `$WORKSPACE_SHA1`, `$CWD_SHA256` | that path's digest |
@@ -177,6 +178,7 @@ impl Variables<'_> {
             }
             "GIT_DIR" => literals(&context.git.directories),
             "GIT_WORKTREE_FILES" => literals(&context.git.worktree_files),
+            "GIT_USER_FILES" => literals(&context.git_user_files),
             "GIT_TOP" => context.git.tops().map(literal).collect(),
             "GIT_HOOKS" => literals(&context.git.hooks),
             "GIT_FILES" => literals(&context.git.files),

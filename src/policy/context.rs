@@ -13,7 +13,7 @@ use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
 use super::folding::{Folding, folds_below, folds_case};
-use super::git::Git;
+use super::git::{self, Git};
 use super::host::{Host, Route};
 use super::{Command, Error, Kind, Policy, command};
 
@@ -96,6 +96,8 @@ pub struct Context {
     pub(super) spelled: Vec<PathBuf>,
     /// What the command needs in order to start.
     pub(super) installation: Vec<PathBuf>,
+    /// What the user's git configuration names.
+    pub(super) git_user_files: Vec<PathBuf>,
     /// Where each grant led when first resolved. A link planted since then must not redirect it.
     pub(super) granted_routes: Mutex<HashMap<OsString, Route>>,
     /// The names that each deny or ask has had by way of links.
@@ -133,9 +135,12 @@ impl Context {
         let shells_cwd =
             environment.path("PWD").filter(|pwd| host.canonical(pwd) == environment.cwd);
         spelled.extend(shells_cwd.map(PathBuf::from));
-        let installation = match &mode {
-            Mode::Run(command) => command::installation(command, &host, &environment),
-            Mode::Mount => Vec::new(),
+        let (installation, git_user_files) = match &mode {
+            Mode::Run(command) => (
+                command::installation(command, &host, &environment),
+                git::user_files(&host, &home, &environment),
+            ),
+            Mode::Mount => Default::default(),
         };
         Ok(Self {
             git: Git::discover(&host, &home, &environment).into(),
@@ -151,6 +156,7 @@ impl Context {
             author: None,
             spelled,
             installation,
+            git_user_files,
             host,
             environment,
             home,
@@ -168,6 +174,7 @@ impl Context {
             temp_dirs: self.temp_dirs.clone(),
             spelled: self.spelled.clone(),
             installation: self.installation.clone(),
+            git_user_files: self.git_user_files.clone(),
             granted_routes: self.granted_routes.lock().clone().into(),
             restricted_names: self.restricted_names.lock().clone().into(),
             author: author.or_else(|| self.author.clone()),

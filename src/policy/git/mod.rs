@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use self::config::Config;
+pub(super) use self::config::user_files;
 use self::format::Tracked;
 use self::index::Index;
 use self::moves::Moves;

@@ -152,6 +152,20 @@ fn git_works_in_a_clone_a_subdirectory_and_a_linked_worktree() {
 }
 
 #[test]
+fn git_obeys_the_files_that_the_users_configuration_names() {
+    let fx = Fixture::new();
+    let includes = "[include]\npath = dots/work\npath = ~/.gitconfig.local\npath = project/theirs";
+    fx.home.write(".gitconfig", includes).write(".gitconfig.local", "[github]\ntoken = canary");
+    fx.home.write("dots/work", "[user]\nname = Work\n[core]\nexcludesFile = ~/dots/ignored");
+    fx.home.write("dots/ignored", "*.private").write("dots/diary", "");
+    fx.workspace.write("theirs", "[core]\nattributesFile = ~/dots/diary");
+    fx.commit_all(&fx.workspace);
+    fx.workspace.write("notes.private", "");
+    let script = "git config user.name; git status --short; ls ~/dots; ! git config github.token";
+    assert_eq!(fx.run(&[], script).ok(), "Work\nignored\nwork\n");
+}
+
+#[test]
 fn a_denied_file_in_a_large_repository_does_not_look_deleted() {
     let fx = Fixture::new();
     // Enough for the index to be held open, and read only when it is needed.
