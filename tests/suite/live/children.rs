@@ -145,6 +145,9 @@ fn children_that_have_ended_leave_nothing_in_the_daemon() {
     let held = || [daemon.list("task").len(), daemon.list("fd").len()];
     let before = held();
     shell.ok("for n in 1 2 3 4 5 6 7 8; do axisfs run -- sh -c '! cat ~/.config; sleep .11' || exit; done");
+    let status = daemon.read("status");
+    let resident = status.split("RssAnon:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    assert!(resident.unwrap().parse::<u64>().unwrap() < 32 << 10, "{status}");
     // The parent's own log and watches start late.
     eventually("it has let go", || {
         held().iter().zip(before).all(|(&now, before)| now < before + 6)
@@ -173,4 +176,40 @@ print(started, "started", flush=True); time.sleep(100)"#;
     shell.fails("touch a");
     shell.ok("kill $!");
     eventually("they are gone", || fx.json("sessions --json").len() == 1);
+}
+
+#[test]
+fn the_namespace_that_a_child_is_given_gains_nothing() {
+    let fx = Fixture::new();
+    fx.home.write("private", "canary");
+    fx.workspace.write("tool", "");
+    // Goes as far as `run` does, and then keeps the namespace's capabilities for itself.
+    let script = r#"
+import ctypes, json, os, socket, struct
+s = socket.socket(socket.AF_UNIX); s.connect("/dev/axisfs/session")
+near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+params = dict(command="x", fixed=False, bases=["all", "all"], rules=[], groups=[], without_groups=[])
+request = json.dumps(dict(jsonrpc="2.0", id=1, method="child", params=params)) + "\n"
+socket.send_fds(s, [request.encode()], [far.fileno()]); s.recv(9999)
+def call(message, *fds):
+    socket.send_fds(near, [json.dumps(message).encode()], fds)
+    return socket.recv_fds(near, 99999, 1)[1][0]
+mount = call({"Plan": dict(cwd="/", sockets=[], offline=False)})
+libc = ctypes.CDLL(None)
+assert libc.setns(call("Namespace", os.open("/proc/self/ns/user", 0)), 0) == 0
+assert libc.unshare(0x20000) == 0
+tool = os.getcwd()[1:] + "/tool"
+os.stat(tool, dir_fd=mount)
+def refused(act):
+    try: act()
+    except OSError: return True
+assert refused(lambda: os.open(os.environ["HOME"][1:] + "/private", 0, dir_fd=mount))
+assert refused(lambda: os.setxattr("tool", "security.capability", struct.pack("5I", 0x2000001, 1, 0, 0, 0)))
+assert refused(lambda: os.setuid(1))
+assert libc.mount(None, b"/usr", None, 0x1020, None) != 0
+assert libc.umount2(b"/proc", 2) != 0
+assert os.geteuid() != 0 or os.statvfs("/proc").f_flag & os.ST_RDONLY
+near.close()
+while not refused(lambda: os.open(tool, 0, dir_fd=mount)): pass"#;
+    fx.sandbox(&[]).args(["python3", "-c", script]).ok();
 }
