@@ -61,7 +61,11 @@ impl Call<'_> {
     }
 
     pub fn allocate(&self, at: At, length: u64, mode: FallocateFlags) -> Result<()> {
-        self.writing(at, Edit::Opaque, |file| fs::fallocate(file, mode, at.offset, length))
+        self.writing(at, Edit::Opaque, |file| fs::fallocate(file, mode, at.offset, length))?;
+        if !mode.contains(FallocateFlags::KEEP_SIZE) {
+            self.view.extended(at.node, at.offset.saturating_add(length));
+        }
+        Ok(())
     }
 
     pub fn copy(&self, mut from: At, mut to: At, length: u64) -> Result<usize> {

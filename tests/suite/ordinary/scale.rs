@@ -47,7 +47,11 @@ fn memory_follows_what_the_kernel_holds() {
     let grown = memory() - idle;
     assert!(grown < count * 400, "{grown} bytes for {count} entries");
     fx.command("mount").args(["-i", "-o", "remount"]).arg(&**view).ok();
-    eventually("memory falls", || memory() < idle + grown * 3 / 5);
+    eventually_within(patience(), "memory falls and settles", || {
+        let before = memory();
+        std::thread::sleep(Duration::from_millis(20 * effort() as u64));
+        before < idle + grown * 3 / 5 && memory() == before
+    });
     println!("{count} entries: {idle} bytes idle, {} held, {} forgotten", idle + grown, memory());
 }
 

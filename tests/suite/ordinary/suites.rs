@@ -23,6 +23,8 @@ const EXCEPTIONS: [&str; 2] = ["chmod::clear_isgid_bit", "link::link_count_max"]
 /// Mapped writes are left unsynced, so that later calls meet dirty pages.
 const FSX: &str = "
 nomsyncafterwrite = true
+[opsize]
+max = 12288
 [weights]
 close_open = 1
 read = 10
@@ -71,7 +73,7 @@ fn fsx<const N: usize>(options: [&str; N]) {
     let fx = Fixture::new();
     fx.root.write("fsx.toml", FSX);
     let view = fx.mount(options);
-    let operations = (2000 * effort()).to_string();
+    let operations = (5000 * effort()).to_string();
     fx.command("fsx")
         .args([
             "-f",
