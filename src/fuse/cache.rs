@@ -41,6 +41,13 @@ impl KernelCache for Cache {
         self.notifier.store(INodeNo(node.0), 0, content).is_ok()
     }
 
+    fn prune(&self, nodes: &[NodeId]) {
+        for batch in nodes.chunks(512) {
+            let batch: Vec<_> = batch.iter().map(|node| INodeNo(node.0)).collect();
+            checked(self.notifier.prune(&batch));
+        }
+    }
+
     fn extend(&self, node: NodeId, size: u64) {
         checked(self.notifier.store(INodeNo(node.0), size, &[]));
     }

@@ -46,6 +46,8 @@ pub trait KernelCache: Send + Sync {
     fn drop_content(&self, node: NodeId);
     /// Fills a file's pages. Says whether it did.
     fn preload(&self, node: NodeId, content: &[u8]) -> bool;
+    /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
+    fn prune(&self, nodes: &[NodeId]);
     /// Raises the size that the kernel has for a file, where that is less. Never waits.
     fn extend(&self, node: NodeId, size: u64);
     /// Suggests caching the entries of a directory and of those after it. Never waits.
@@ -155,6 +157,7 @@ impl View {
             let due = coherence.pending.lock().take_if(|(due, _)| *due <= Instant::now());
             if let Some((_, stale)) = due {
                 self.send(&stale);
+                self.prune(&stale.objects);
                 self.announce(&stale.objects);
             }
             if let Some(group) = group {
@@ -233,6 +236,15 @@ impl View {
                 }
             }
         });
+    }
+
+    /// An expired name stays in the kernel until it is used again, which a deleted one never is.
+    fn prune(&self, changed: &HashSet<Name>) {
+        let nodes = self.nodes.lock();
+        let ids: Vec<_> =
+            changed.iter().filter_map(|it| nodes.child(it.parent, &it.name)).collect();
+        drop(nodes);
+        self.coherence.kernel().inspect(|kernel| kernel.prune(&ids));
     }
 
     /// Watchers in the view hear of a changed entry, or of its directory if it is gone.
