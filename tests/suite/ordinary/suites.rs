@@ -24,6 +24,7 @@ const EXCEPTIONS: [&str; 2] = ["chmod::clear_isgid_bit", "link::link_count_max"]
 const FSX: &str = "
 nomsyncafterwrite = true
 [opsize]
+min = 1
 max = 12288
 [weights]
 close_open = 1
@@ -73,22 +74,15 @@ fn fsx<const N: usize>(options: [&str; N]) {
     let fx = Fixture::new();
     fx.root.write("fsx.toml", FSX);
     let view = fx.mount(options);
-    let operations = (5000 * effort()).to_string();
-    fx.command("fsx")
-        .args([
-            "-f",
-            &fx.root.text("fsx.toml"),
-            "-S",
-            "1",
-            "-N",
-            &operations,
-            "-P",
-            &fx.root.text(""),
-        ])
-        .arg(view.join("file"))
-        .timeout(patience())
-        .ok();
-    fx.command("cmp").args([view.join("file"), fx.workspace.join("file")]).ok();
+    // Many short runs, since fsx leaks mappings and slows down as they add up.
+    for seed in 1..=effort() {
+        fx.command("fsx")
+            .args(["-f", &fx.root.text("fsx.toml"), "-P", &fx.root.text("")])
+            .args(["-N", "5000", "-S", &seed.to_string()])
+            .arg(view.join("file"))
+            .ok();
+        fx.command("cmp").args([view.join("file"), fx.workspace.join("file")]).ok();
+    }
 }
 
 #[test]

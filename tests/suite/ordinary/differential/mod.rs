@@ -1,6 +1,6 @@
 //! Random calls on a view and on a plain directory, between host edits and policy changes.
 //!
-//! A failure shrinks to a few steps. Keep those as a test at the end of this file.
+//! A failure shrinks to a few steps. A fault that it shows gets a test of its own.
 
 mod calls;
 
@@ -122,10 +122,12 @@ impl<'f> Trial<'f> {
                     let refusals: Vec<_> =
                         paths.iter().filter_map(|path| self.refusal(&plain, *path)).collect();
                     let seen = outcome(call.run(&view, &mut in_view, fill, ""));
-                    // The kernel finds a move into itself, where a visible target might fail otherwise.
-                    let into_itself =
-                        !refusals.is_empty() && paths.len() == 2 && seen == Err(Errno::INVAL);
-                    if into_itself || seen.as_ref().is_err_and(|errno| refusals.contains(errno)) {
+                    // The kernel itself refuses a move into itself and a link to a directory, before
+                    // anybody judges the target.
+                    let impossible = !refusals.is_empty()
+                        && paths.len() == 2
+                        && matches!(seen, Err(Errno::INVAL | Errno::PERM));
+                    if impossible || seen.as_ref().is_err_and(|errno| refusals.contains(errno)) {
                         continue;
                     }
                     // A call that is refused may first fail for a reason of its own, and the kernel
