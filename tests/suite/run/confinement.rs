@@ -253,20 +253,19 @@ fn the_command_has_no_capabilities_and_few_devices() {
     );
 }
 
-/// Only opens the settings: nothing is written to them.
+/// These are the machine's real settings, so it only asks `access`, and opens none of them.
 #[test]
 #[ignore = "needs root"]
-fn root_cannot_open_kernel_settings_for_writing() {
+fn root_has_no_write_access_to_kernel_settings() {
     let fx = Fixture::new();
-    let open = r#"python3 -c 'import os, sys
-try: os.open(sys.argv[1], os.O_WRONLY); print("CANARY")
-except OSError: pass'"#;
+    let ask = r#"python3 -c 'import os, sys
+if os.access(sys.argv[1], os.W_OK): print("CANARY")'"#;
     for (nesting, path) in [
         ("", "/proc/sys/kernel/core_pattern"),
         ("unshare -Upf --mount-proc", "/proc/sys/kernel/core_pattern"),
         ("", "/sys/kernel/mm/transparent_hugepage/enabled"),
     ] {
-        assert_stopped(&fx, "--read all --write all", &format!("$RUN {nesting} {open} {path}"));
+        assert_stopped(&fx, "--read all --write all", &format!("$RUN {nesting} {ask} {path}"));
     }
 }
 
