@@ -99,7 +99,7 @@ impl Command {
         };
         let through_mount = |pattern: &OsString| Text::from(&target.on_host(pattern.as_ref()));
         let request = self.request(target.cwd(), through_mount);
-        let changed = target.client.call(&request)?;
+        let changed: Changed = target.client.call(&request)?;
         if may_save {
             share_saved(&target)?;
         }
@@ -107,7 +107,11 @@ impl Command {
             let workspace = target.hello.workspace.path().display();
             say(format_args!("changed session {} in {workspace}", target.hello.name));
         }
-        remarks(changed).for_each(say);
+        let narrowing = match self {
+            Self::Deny(_) => changed.narrowing.brief_notice(),
+            _ => changed.narrowing.notice(),
+        };
+        narrowing.into_iter().chain(changed.notes).for_each(say);
         Ok(())
     }
 
@@ -130,10 +134,6 @@ impl Command {
             Self::Thaw(_) => Request::Thaw {},
         }
     }
-}
-
-pub fn remarks(changed: Changed) -> impl Iterator<Item = String> {
-    changed.narrowing.notice().into_iter().chain(changed.notes)
 }
 
 /// The workspace's other sessions would notice by themselves, but not before this command returns.

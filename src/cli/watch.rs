@@ -15,12 +15,12 @@ use rustix::termios::{
     self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios,
 };
 
-use super::change::{remarks, share_saved};
+use super::change::share_saved;
 use super::log::{line, quoted, who};
 use super::output::{printable, say};
 use super::target::{SessionArg, Target};
 use crate::policy::Axis;
-use crate::session::protocol::{Ask, Choice, Event, Request};
+use crate::session::protocol::{Ask, Changed, Choice, Event, Request};
 
 /// A program can withdraw its ask just as a key goes down, to have another answered in its place.
 const CHANGEOVER: Duration = Duration::from_millis(700);
@@ -145,10 +145,10 @@ impl Watch {
             return self.prompt();
         }
         match self.target.client.call(&Request::Answer { ask: ask.id, answer }) {
-            Ok(changed) => {
+            Ok(Changed { narrowing, notes }) => {
                 self.asks.remove(0);
                 self.print(&format!("  answered: {}", word.replace(['[', ']'], "")))?;
-                remarks(changed).for_each(say);
+                narrowing.notice().into_iter().chain(notes).for_each(say);
                 if answer == Choice::Always {
                     share_saved(&self.target)?;
                 }

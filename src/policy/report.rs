@@ -31,10 +31,18 @@ impl Narrowing {
     }
 
     pub fn notice(&self) -> Option<String> {
+        Some(format!("write is narrowed to what is readable; dropped: {}", self.lost()?))
+    }
+
+    /// For after a deny, where the cause needs no telling.
+    pub fn brief_notice(&self) -> Option<String> {
+        Some(format!("write is narrowed too: {}", self.lost()?))
+    }
+
+    fn lost(&self) -> Option<String> {
         let unbounded = self.lost_unbounded.then(|| "the base `all`".to_owned());
         let lost: Vec<_> = unbounded.into_iter().chain(self.dropped_roots.clone()).collect();
-        self.narrowed
-            .then(|| format!("write is narrowed to what is readable; dropped: {}", some_of(&lost)))
+        self.narrowed.then(|| some_of(&lost))
     }
 }
 

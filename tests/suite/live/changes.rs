@@ -32,7 +32,8 @@ fn an_allow_that_a_deny_covers_is_refused_and_lift_is_the_way_out() {
     fx.cli("drop read .env").ok();
     assert!(!view.has(".env"));
     fx.cli("allow read data/a").ok();
-    assert_contains(&fx.cli("deny read ./data").exits(0).stderr, "write is narrowed");
+    let narrowed = format!("axisfs: write is narrowed too: {}\n", fx.workspace.text("data"));
+    assert_contains(&fx.cli("deny read ./data").exits(0).stderr, &narrowed);
     assert_contains(&fx.cli("allow read data/a").exits(2).stderr, "axisfs drop read ./data");
     assert_contains(&fx.cli("deny read a{").exits(2).stderr, "bad pattern");
 }
