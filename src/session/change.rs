@@ -59,15 +59,18 @@ impl Session {
         self.enforce(&rules);
     }
 
-    /// Returns a line for each grant that could not be made to show.
+    /// Returns a line for each way in which a sandbox's mounts fall short of the new policy.
     pub(super) fn enforce(&self, rules: &Rules) -> Vec<String> {
         let (before, policy) = (self.policy(), Arc::new(rules.policy()));
         self.view.set_policy(policy.clone());
-        self.mounts.lock().withdraw(&self.view, &policy);
+        let mut notes = self.mounts.lock().withdraw(&self.view, &policy);
         self.record.asks.reconsider(&self.record, &policy);
         *self.status.lock() = (rules.frozen, rules.fault.as_ref().map(ToString::to_string));
-        self.children().iter().for_each(|child| child.confine(rules));
-        self.mounts.lock().reveal(&before, &policy)
+        notes.extend(self.children().iter().flat_map(|child| child.confine(rules)));
+        notes.extend(self.mounts.lock().reveal(&before, &policy));
+        notes.sort();
+        notes.dedup();
+        notes
     }
 }
 

@@ -119,11 +119,11 @@ impl Session {
         self.children.lock().iter().filter_map(|child| child.upgrade()).collect()
     }
 
-    /// Holds a child to its parent's new rules.
-    pub(super) fn confine(&self, parent: &Rules) {
+    /// Holds a child to its parent's new rules. Returns what [`Session::enforce`] does.
+    pub(super) fn confine(&self, parent: &Rules) -> Vec<String> {
         let mut rules = self.rules.lock();
         rules.ceiling = Some(parent.ceiling_for(rules.context()));
-        self.enforce(&rules);
+        self.enforce(&rules)
     }
 }
 

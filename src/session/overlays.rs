@@ -4,7 +4,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::policy::{Kind, Policy, Read};
+use crate::policy::{Kind, Policy, Read, Write};
 use crate::view::View;
 
 /// Has the sandbox mount the view's entry at this path on the private directory that covers it.
@@ -49,16 +49,26 @@ impl Overlays {
 }
 
 impl Mounts {
-    /// Takes away the native trees in which paths no longer all have one verdict.
-    pub fn withdraw(&mut self, view: &View, policy: &Policy) {
+    /// Takes away the native trees that a read-only bind no longer does justice to. Returns a line
+    /// for each, since the kernel cannot take back what is in use there.
+    pub fn withdraw(&mut self, view: &View, policy: &Policy) -> Vec<String> {
         if self.bring_up.is_none() {
-            return;
+            return Vec::new();
         }
-        let varies = |tree: &mut PathBuf| policy.cursor(tree).uniform().is_none();
-        for tree in self.overlays.native.extract_if(.., varies) {
+        let is_outdated = |tree: &mut PathBuf| match policy.cursor(tree).uniform() {
+            Some(write) => write != Write::Deny && !tree.starts_with("/sys"),
+            None => true,
+        };
+        let withdraw = |tree: PathBuf| {
             // The view can only shake off what is mounted on an entry of its own.
             view.uncover(if tree.starts_with("/sys") { "/sys".as_ref() } else { &tree });
-        }
+            format!(
+                "{} was bound natively, so this change misses files and working directories that \
+                 are already open in it",
+                tree.display(),
+            )
+        };
+        self.overlays.native.extract_if(.., is_outdated).map(withdraw).collect()
     }
 
     /// Brings up what `after` shows and `before` did not. Returns a line for each failure.

@@ -104,11 +104,20 @@ fn a_rule_that_reaches_into_a_native_tree_withdraws_it() {
     let fx = Fixture::new();
     let mut shell = fx.shell("--quiet");
     assert_contains(&shell.ok("cat /proc/self/mounts; /usr/bin/id"), " /usr");
-    fx.cli("deny read /usr/bin/id").ok();
+    assert_contains(&fx.cli("deny read /usr/bin/id").exits(0).stderr, "already open in it");
     assert_contains(&shell.fails("/usr/bin/id"), "No such file");
     shell.ok("/usr/bin/env true");
     fx.cli("drop read /usr/bin/id").ok();
     shell.ok("/usr/bin/id");
+}
+
+#[test]
+fn a_native_tree_that_becomes_writable_as_a_whole_is_withdrawn() {
+    let fx = Fixture::new();
+    let mut shell = fx.shell("--quiet --no-group host-hooks");
+    shell.ok("grep ' /usr' /proc/self/mounts");
+    fx.cli("allow write /usr").ok();
+    shell.fails("grep ' /usr' /proc/self/mounts");
 }
 
 #[test]
