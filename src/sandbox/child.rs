@@ -166,7 +166,7 @@ pub fn host(session: &Arc<Session>, parent: &Overlays, channel: OwnedFd) {
         }
         if let Some((ToParent::Front(Request::Open), Some(inside))) = request {
             let Some((_, Some(init))) = child.receive()? else { return Ok(()) };
-            session.open(Some((inside.into(), reveal::through(init)?)))?;
+            session.open(Some((inside.into(), reveal::through(init))))?;
             request = child.receive()?;
         }
         if let Some((ToParent::Front(Request::Finish { failed }), _)) = request {

@@ -144,7 +144,7 @@ fn main(
     if let Some((Request::Open, Some(inside))) = request {
         let Some((Request::Open, Some(init))) = front.receive()? else { return Ok(()) };
         session.cover(overlays);
-        session.open(Some((inside.into(), super::reveal::through(init)?)))?;
+        session.open(Some((inside.into(), super::reveal::through(init))))?;
         request = front.receive()?;
     }
     let mut finished = Finished::after(outputs);

@@ -6,15 +6,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
-
 use super::channel::Channel;
 use super::layout::{Layout, Source};
 use super::root;
 use crate::policy::Text;
 use crate::session::BringUp;
 
-/// Init may be stopped, and a change of policy must not wait for it for ever.
+/// Init may be stopped or an impostor, and a change of policy must not wait for it for ever.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// An entry, and what went wrong with it.
@@ -60,16 +58,11 @@ impl AsFd for Revealer {
 }
 
 /// The daemon's side, from [`Revealer::far`].
-pub fn through(far: OwnedFd) -> io::Result<BringUp> {
-    set_socket_timeout(&far, Timeout::Recv, Some(PATIENCE))?;
-    set_socket_timeout(&far, Timeout::Send, Some(PATIENCE))?;
+pub fn through(far: OwnedFd) -> BringUp {
     let init = Channel::<Text, Done>::from(far);
-    Ok(Box::new(move |entry| {
-        init.send(&entry.into(), None)?;
-        match init.receive()? {
-            Some(((done, None), _)) if done.path() == entry => Ok(()),
-            Some(((_, Some(cause)), _)) => Err(io::Error::other(cause)),
-            _ => Err(io::Error::other("the sandbox does not answer")),
-        }
-    }))
+    Box::new(move |entry| match init.ask(&entry.into(), PATIENCE)? {
+        Some((done, None)) if done.path() == entry => Ok(()),
+        Some((_, Some(cause))) => Err(io::Error::other(cause)),
+        _ => Err(io::Error::other("the sandbox does not answer")),
+    })
 }

@@ -213,3 +213,34 @@ near.close()
 while not refused(lambda: os.open(tool, 0, dir_fd=mount)): pass"#;
     fx.sandbox(&[]).args(["python3", "-c", script]).ok();
 }
+
+#[test]
+fn a_child_whose_init_never_answers_cannot_hold_up_a_change() {
+    let fx = Fixture::new();
+    let temp = tempfile::tempdir_in("/tmp").unwrap();
+    let name = temp.path().display();
+    let mut shell = fx.shell("--name p");
+    // It keeps a copy of the daemon's end, and takes any time limit off it.
+    let script = r#"
+import json, socket, sys, time
+pair = lambda: socket.socketpair(type=socket.SOCK_SEQPACKET)
+send = lambda to, message, *with_: socket.send_fds(to, [json.dumps(message).encode() + b"\n"], [it.fileno() for it in with_])
+s = socket.socket(socket.AF_UNIX); s.connect("/dev/axisfs/session")
+(near, far), (init, daemon), inside = pair(), pair(), socket.socket(socket.AF_UNIX)
+rule = {"verb": "allow", "axis": "read", "pattern": sys.argv[1], "from": "/"}
+params = dict(command="x", fixed=False, bases=[None, None], rules=[rule], groups=[], without_groups=[])
+send(s, dict(jsonrpc="2.0", id=1, method="child", params=params), far); s.recv(9999)
+send(near, {"Plan": dict(cwd="/", sockets=[], offline=False)})
+mount = socket.recv_fds(near, 99999, 1)
+inside.bind("/tmp/inside"); inside.listen()
+send(near, {"Front": "Open"}, inside); send(near, {"Front": "Open"}, daemon)
+s = socket.socket(socket.AF_UNIX); s.connect("/tmp/inside")
+send(s, dict(jsonrpc="2.0", id=1, method="hello")); s.recv(9999)
+daemon.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, bytes(16))
+print("opened", flush=True); time.sleep(100)"#;
+    shell.ok(&format!("python3 -c '{script}' {name} &"));
+    shell.process.expect("opened");
+    let granted = fx.cli(&format!("allow read {name} --session p")).exits(0);
+    assert_contains(&granted.stderr, "the sandbox does not answer");
+    shell.ok(&format!("ls {name}"));
+}
