@@ -233,6 +233,20 @@ impl Context {
         if cwd.starts_with(self.workspace()) { cwd } else { self.workspace() }
     }
 
+    /// Makes `path` start with the workspace's own path, if it is relative or leads there by links
+    /// that the user spelled at the start. No other link is looked at.
+    pub fn respell(&self, path: &Path) -> PathBuf {
+        let workspace = self.workspace();
+        let rest = path.strip_prefix(workspace).ok().or_else(|| {
+            self.spelled.iter().find_map(|spelling| {
+                let (rest, real) =
+                    (path.strip_prefix(spelling).ok()?, self.host.canonical(spelling));
+                rest.strip_prefix(workspace.strip_prefix(real).ok()?).ok()
+            })
+        });
+        workspace.join(rest.unwrap_or(path))
+    }
+
     /// A name for `path` that leads past the session's own mount, should that cover the workspace.
     pub fn uncovered(&self, path: &Path) -> PathBuf {
         self.host.uncovered(path)

@@ -32,7 +32,7 @@ impl Files {
         let (offset, limit) = (offset.unwrap_or(1), limit.unwrap_or(most));
         if offset == 0 || !(1..=most).contains(&limit) {
             let cause = format!("the offset starts at 1, and the limit is from 1 to {most} lines");
-            return Err(Code::BadRequest.because(cause));
+            return Err(self.bad_request(path, &cause));
         }
         let file = self.regular(path)?;
         let (page, lines, eof) = page(file.open()?, offset, limit, self.caps.max_bytes.into())?;
@@ -47,7 +47,7 @@ impl Files {
         let (offset, length) = (offset.unwrap_or(0), length.unwrap_or(most));
         if length == 0 || offset > i64::MAX as u64 {
             return Err(
-                Code::BadRequest.because("the length starts at 1, and the offset is below 2^63")
+                self.bad_request(path, "the length starts at 1, and the offset is below 2^63")
             );
         }
         let file = self.regular(path)?;
@@ -117,6 +117,14 @@ impl Files {
             events.push(Event::Change(Change { absolute_path, version, absent }));
         }
         events
+    }
+
+    /// Being outside the workspace comes before every other fault.
+    fn bad_request(&self, path: &Path, cause: &str) -> Failure {
+        match self.view.reach(path) {
+            Err(outside @ Unreachable::Outside) => outside.into(),
+            _ => Code::BadRequest.because(cause),
+        }
     }
 
     fn regular(&self, path: &Path) -> Result<Reached> {

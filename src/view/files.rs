@@ -55,7 +55,7 @@ impl View {
     pub fn reach(&self, path: &Path) -> Result<Reached, Unreachable> {
         let policy = self.policy.read();
         let workspace = policy.workspace();
-        let mut ahead = names(&workspace.join(path));
+        let mut ahead = names(&policy.context().respell(path));
         let mut as_spelled = PathBuf::new();
         ahead.iter().rev().for_each(|name| step(&mut as_spelled, name));
         if !as_spelled.starts_with(workspace) {

@@ -122,6 +122,25 @@ fn it_stays_in_the_workspace_and_within_the_read_axis() {
 }
 
 #[test]
+fn outside_the_workspace_is_decided_first_and_not_by_a_link_in_its_name() {
+    let fx = Fixture::new();
+    fx.workspace.write("a", "a");
+    fx.home.write("outside", "");
+    fx.root.symlink("link", "home/project").symlink("unnamed", "home/project");
+    let link = fx.root.text("link");
+    let _shell = fx.shell(&format!("--workspace {link}"));
+    assert_eq!(fx.files(&format!("read {link}/a"))["absolute_path"], fx.workspace.text("a"));
+    for request in [
+        &format!("read {link}/../outside"),
+        &format!("read {}", fx.root.text("unnamed/a")),
+        "read ../outside --limit 5001",
+        "bytes ../outside --length 0",
+    ] {
+        assert_eq!(fx.files_error(request), "outside-workspace", "{request}");
+    }
+}
+
+#[test]
 fn list_orders_counts_and_truncates() {
     let fx = Fixture::new();
     let odd = OsStr::from_bytes(b"z\xff");
