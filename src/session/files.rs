@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,6 +11,7 @@ use rustix::fs::FileType;
 use serde_json::{Value, json};
 
 use super::protocol::{Change, Code, Event, Failure, Result};
+use super::record::Touched;
 use crate::policy::{FileCaps, Text};
 use crate::view::{Reached, Stat, Unreachable, View};
 
@@ -91,23 +92,27 @@ impl Files {
         }))
     }
 
-    /// What the touched paths are now. A directory that was moved stands for the files in it.
-    pub fn changes(&self, mut touched: Vec<(PathBuf, bool)>) -> Vec<Event> {
+    /// What the touched paths are now. A directory that was moved stands for its files, at both ends.
+    pub fn changes(&self, mut touched: Vec<Touched>) -> Vec<Event> {
         let (mut events, mut seen, mut room) = (Vec::new(), HashSet::default(), MOST_MOVED);
         touched.reverse();
-        while let Some((path, moved)) = touched.pop() {
-            if !seen.insert((path.clone(), moved)) {
+        while let Some((path, other_end)) = touched.pop() {
+            if !seen.insert((path.clone(), other_end.clone())) {
                 continue;
             }
             let version = match self.view.reach(&path) {
                 Ok(found) if !found.stat.is_directory() => Some(version(&found.stat)),
-                Ok(found) if moved => {
+                Ok(found) => {
+                    let Some(other_end) = other_end else { continue };
                     let Ok(inside) = self.view.readable_entries(&found, room) else { continue };
                     if inside.truncated && events.last() != Some(&Event::Behind {}) {
                         events.push(Event::Behind {});
                     }
                     room -= inside.entries.len();
-                    touched.extend(inside.entries.iter().map(|(name, _)| (path.join(name), true)));
+                    for (name, _) in &inside.entries {
+                        let (here, there) = (path.join(name), other_end.join(name));
+                        touched.extend([(here, Some(there.clone())), (there, None)]);
+                    }
                     continue;
                 }
                 Err(Unreachable::Absent) => None,

@@ -18,13 +18,15 @@ use crate::view::{Answer, Op, Refusal, Ticket, Witness};
 
 const MOST_REPOSITORIES: usize = 4096;
 
+/// A path that was changed and, if by a rename, the other end of that.
+pub type Touched = (PathBuf, Option<PathBuf>);
+
 pub struct Record {
     pub log: Arc<Log>,
     /// Shared by a whole family.
     pub asks: Arc<Asks>,
     pub watchers: Arc<Feed<Event>>,
-    /// Each path, with whether a rename changed it.
-    pub changes: Feed<(PathBuf, bool)>,
+    pub changes: Feed<Touched>,
     repositories: Mutex<BTreeSet<PathBuf>>,
     processes: Processes,
     parent: Option<Arc<Record>>,
@@ -65,6 +67,18 @@ impl Record {
 
     fn describe(&self, refusal: &Refusal) -> Refused {
         Refused::new(refusal, self.processes.identify(refusal.pid))
+    }
+
+    fn touch(&self, op: Op, path: &Path, other_end: Option<&Path>) {
+        let is_repository = path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
+        for record in self.lineage() {
+            if is_repository {
+                record.note_repository(op, path);
+            }
+            if !matches!(op, Op::Mkdir | Op::Rmdir) {
+                record.changes.publish(|| (path.into(), other_end.map(Into::into)));
+            }
+        }
     }
 
     fn note_repository(&self, op: Op, path: &Path) {
@@ -115,14 +129,11 @@ impl Witness for Record {
     }
 
     fn changed(&self, op: Op, path: &Path) {
-        let is_repository = path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
-        for record in self.lineage() {
-            if is_repository {
-                record.note_repository(op, path);
-            }
-            if !matches!(op, Op::Mkdir | Op::Rmdir) {
-                record.changes.publish(|| (path.to_owned(), op == Op::Rename));
-            }
-        }
+        self.touch(op, path, None);
+    }
+
+    fn moved(&self, from: &Path, to: &Path) {
+        self.touch(Op::Rename, from, Some(to));
+        self.touch(Op::Rename, to, Some(from));
     }
 }

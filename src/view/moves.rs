@@ -86,8 +86,7 @@ impl<'v> Call<'v> {
             }
         }
         self.keep(displaced, replaced);
-        self.changed(&old.path);
-        self.changed(&new.path);
+        self.view.witness.moved(&old.path, &new.path);
         Ok(())
     }
 

@@ -83,4 +83,7 @@ pub trait Witness: Send + Sync {
 
     /// The entry at `path` was made, changed or removed.
     fn changed(&self, op: Op, path: &Path);
+
+    /// An entry was renamed, or two were exchanged.
+    fn moved(&self, from: &Path, to: &Path);
 }

@@ -186,6 +186,7 @@ fn changes_reports_what_a_shell_did() {
         ("new", version("new")),
         ("old", absent()),
         ("dir", absent()),
+        ("dir/inner", absent()),
         ("moved/inner", version("moved/inner")),
     ];
     shell.process.wait();
