@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,7 @@ use super::feed::Reader;
 use super::protocol::{Code, Event, Failure, Request, Result};
 use super::wire::{self, Lines};
 use crate::policy::Audience;
+use crate::sys::descriptors::is_reserved;
 
 /// On each socket. A further client displaces the one that has been idle longest.
 const MOST_CLIENTS: usize = 128;
@@ -83,6 +85,9 @@ impl Door {
     fn admit(self: &Arc<Self>, stream: UnixStream, session: &Arc<Session>) -> io::Result<()> {
         let peer = rustix::net::sockopt::socket_peercred(&stream)?.uid;
         if peer != rustix::process::geteuid() && !peer.is_root() {
+            return Ok(());
+        }
+        if self.audience == Audience::Confined && is_reserved(stream.as_raw_fd()) {
             return Ok(());
         }
         stream.set_write_timeout(Some(PATIENCE))?;

@@ -1,6 +1,7 @@
 //! System calls that no crate wraps safely. All `unsafe` code is here.
 #![allow(unsafe_code)]
 
+pub mod descriptors;
 pub mod fanotify;
 pub mod fork;
 pub mod interrupt;

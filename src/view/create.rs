@@ -83,6 +83,7 @@ impl<'v> Call<'v> {
         permissions: Permissions,
         flags: OFlags,
     ) -> Result<(Entry, Opening)> {
+        self.view.handles.check_room()?;
         let mut folder = self.folder(parent)?;
         let slot = folder.slot(name);
         let verdict = self.may_create(&slot, Kind::Absent)?;
@@ -118,6 +119,7 @@ impl<'v> Call<'v> {
         permissions: Permissions,
         flags: OFlags,
     ) -> Result<(Entry, Opening)> {
+        self.view.handles.check_room()?;
         let mut folder = self.folder(parent)?;
         let slot = folder.slot(UNNAMED.as_ref());
         let verdict = self.may_create(&slot, Kind::Absent)?;

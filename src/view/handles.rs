@@ -1,7 +1,7 @@
 //! Open files. Each holds the descriptor that was verified when it was opened.
 
 use std::fs::File;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -15,6 +15,7 @@ use super::disk;
 use super::nodes::NodeId;
 use super::pages::Route;
 use crate::policy::Axis;
+use crate::sys::descriptors::is_reserved;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct HandleId(pub u64);
@@ -37,6 +38,8 @@ type OfNode = SmallVec<[Arc<Handle>; 1]>;
 pub struct Handles {
     by_node: Mutex<HashMap<NodeId, OfNode>>,
     count: AtomicU64,
+    /// Descriptors have run short before.
+    was_short: AtomicBool,
     turns: [Mutex<()>; 32],
 }
 
@@ -56,7 +59,17 @@ impl Handle {
 }
 
 impl Handles {
+    /// Refuses a further handle if it would eat into the reserve of descriptors.
+    pub fn check_room(&self) -> Result<()> {
+        let next = || rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stderr(), 0);
+        let is_short = self.was_short.load(Ordering::Relaxed) && is_reserved(next()?.as_raw_fd());
+        if is_short { Err(Errno::MFILE) } else { Ok(()) }
+    }
+
     pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, route: Route) -> Arc<Handle> {
+        if is_reserved(file.as_raw_fd()) {
+            self.was_short.store(true, Ordering::Relaxed);
+        }
         let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
         let handle = Arc::new(Handle {
             id,

@@ -39,7 +39,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use attributes::{Changes, Time};
 pub use call::{Call, Caller};
@@ -122,7 +121,7 @@ impl View {
             callers,
             fixed,
             owner: (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
-            spare_descriptors: raise_descriptor_limit() / 8,
+            spare_descriptors: *crate::sys::descriptors::LIMIT / 8,
         })
     }
 
@@ -142,11 +141,4 @@ impl View {
     pub fn mounted_at(&self, mountpoint: &Path) -> io::Result<()> {
         Ok(self.store.disk.seal(mountpoint)?)
     }
-}
-
-/// The daemon holds one descriptor for each file that any of its callers has open.
-fn raise_descriptor_limit() -> usize {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }

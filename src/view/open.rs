@@ -52,6 +52,7 @@ impl Opening {
 
 impl Call<'_> {
     pub fn open(&self, node: NodeId, flags: OFlags) -> Result<Opening> {
+        self.view.handles.check_room()?;
         let subject = self.subject(node, None)?;
         let truncates = flags.contains(OFlags::TRUNC);
         let writes = flags & OFlags::RWMODE != OFlags::RDONLY;

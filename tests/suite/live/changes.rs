@@ -142,3 +142,20 @@ fn a_grant_in_the_hosts_temp_shows_through_the_private_one() {
         assert_contains(&refused.stderr, "private temp");
     }
 }
+
+#[test]
+fn a_program_that_leaks_descriptors_can_still_be_frozen() {
+    let fx = Fixture::new();
+    fx.workspace.write("a", "a");
+    let script = "import itertools, os, sys\n\
+        try: [os.open('a', os.O_RDONLY) for _ in itertools.count()]\n\
+        except OSError as error: print(error.strerror, flush=True)\n\
+        sys.stdin.read()";
+    let run = ["--nofile=300", "axisfs", "run", "--", "python3", "-c", script];
+    let python = fx.command("prlimit").args(run).spawn();
+    python.expect("Too many open files");
+    fx.cli("freeze").ok();
+    fx.cli("deny read a --always").ok();
+    let session = fx.json("sessions --json").remove(0);
+    assert_eq!(json!([session["frozen"], session["fault"]]), json!([true, null]));
+}
