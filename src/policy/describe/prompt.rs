@@ -13,8 +13,14 @@ pub fn prompt(policy: &Policy) -> anyhow::Result<String> {
         "Your file access is limited by an axisfs policy that the user chose. The workspace is {}.",
         json(&policy.workspace().to_string_lossy())?
     )];
+    sentences.extend(policy.refused_axis().map(|axis| match axis {
+        Axis::Read => "For now all access is refused, until the user mends the policy.".into(),
+        Axis::Write => {
+            "For now the user has frozen the session, so every change is refused.".into()
+        }
+    }));
     for axis in Axis::BOTH {
-        let base = match merged.axes[axis as usize].base {
+        let base = match policy.base_in_force(axis) {
             Base::Deny => "nothing by default",
             Base::Workspace => "the workspace and the temp directories",
             Base::All => "everywhere",
@@ -56,7 +62,7 @@ pub fn prompt(policy: &Policy) -> anyhow::Result<String> {
 
 /// The user's own rules; built-in groups get a sentence each.
 fn patterns(policy: &Policy, axis: Axis, effects: &[Effect]) -> anyhow::Result<String> {
-    let mut stated = policy.merged().statements.iter().filter(|statement| {
+    let mut stated = policy.statements_in_force().into_iter().filter(|statement| {
         matches!(statement.origin, Origin::User | Origin::Narrowing)
             && statement.axis == axis
             && effects.contains(&statement.effect)

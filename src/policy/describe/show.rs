@@ -22,7 +22,7 @@ struct Entry<'p> {
 }
 
 fn entries(policy: &Policy, axis: Axis, effect: Effect) -> impl Iterator<Item = Entry<'_>> {
-    let statements = policy.merged().statements.iter();
+    let statements = policy.statements_in_force().into_iter();
     statements.filter(move |s| (s.axis, s.effect) == (axis, effect)).map(|statement| {
         let Statement { rule, except, only, .. } = statement;
         let except = except.iter().map(|text| String::from_utf8_lossy(text).into()).collect();
@@ -33,7 +33,8 @@ fn entries(policy: &Policy, axis: Axis, effect: Effect) -> impl Iterator<Item = 
 pub fn as_json(policy: &Policy, audience: Audience) -> Value {
     let merged = policy.merged();
     let [read, write] = Axis::BOTH.map(|axis| {
-        let MergedAxis { base, closed, groups } = &merged.axes[axis as usize];
+        let MergedAxis { closed, groups, .. } = &merged.axes[axis as usize];
+        let base = policy.base_in_force(axis);
         let mut object = value!({ "base": base, "closed": closed, "groups": groups });
         for effect in EFFECTS {
             object[effect.to_string()] = value!(Vec::from_iter(entries(policy, axis, effect)));
@@ -48,6 +49,7 @@ pub fn as_json(policy: &Policy, audience: Audience) -> Value {
         "group_names": merged.group_names,
         "narrowing": policy.narrowing_for(audience),
         "left_out": merged.left_out,
+        "refusing": policy.refused_axis(),
     })
 }
 
@@ -55,8 +57,12 @@ pub fn as_json(policy: &Policy, audience: Audience) -> Value {
 pub fn as_toml(policy: &Policy, audience: Audience) -> anyhow::Result<String> {
     let merged = policy.merged();
     let mut text = format!("workspace = {}\n", json(&policy.workspace().to_string_lossy())?);
+    if let Some(axis) = policy.refused_axis() {
+        writeln!(text, "refusing = \"{axis}\"  # all of it, for now")?;
+    }
     for axis in Axis::BOTH {
-        let MergedAxis { base, closed, groups } = &merged.axes[axis as usize];
+        let MergedAxis { closed, groups, .. } = &merged.axes[axis as usize];
+        let base = policy.base_in_force(axis);
         let remark = if *closed { "  # closed" } else { "" };
         writeln!(text, "\n[{axis}]\nbase = \"{base}\"{remark}\ngroups = {}", json(groups)?)?;
         write_lists(&mut text, policy, axis, None)?;

@@ -32,6 +32,22 @@ fn a_grandchild_stays_within_each_ancestor_as_that_is_narrowed_or_frozen() {
 }
 
 #[test]
+fn show_includes_what_an_ancestor_has_taken_away_since() {
+    let fx = Fixture::new();
+    let [_a, _b, mut c] = family(&fx);
+    assert_eq!(fx.json("show --session c --json")[0]["refusing"], Value::Null);
+    for change in ["deny read later", "set write deny", "freeze"] {
+        fx.cli(&format!("{change} --session a")).ok();
+    }
+    let shown = fx.json("show --session c --json").remove(0);
+    assert_eq!([&shown["refusing"], &shown["write"]["base"]], ["write", "deny"]);
+    assert_eq!(c.ok("axisfs show").matches("\"later\",  # live change").count(), 1);
+    let prompt = c.ok("axisfs show --prompt");
+    assert_contains(&prompt, "You may not read \"later\".");
+    assert_contains(&prompt, "frozen");
+}
+
+#[test]
 fn a_child_can_narrow_but_not_widen() {
     let fx = Fixture::new();
     fx.home.write("granted", "").write("private", "");
