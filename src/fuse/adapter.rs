@@ -18,6 +18,7 @@ use rustix::io::Result;
 
 use super::convert::{self, GENERATION, errno, reply_attr, reply_empty, reply_entry, reply_xattr};
 use super::locks;
+use super::pace::Pace;
 use super::waiting::Waiting;
 use crate::view::{
     At, Backing, Call, Callers, Entry, HandleId, Listed, Lock, Lookup, NodeId, Op, Opened, Opening,
@@ -25,6 +26,8 @@ use crate::view::{
 };
 
 const LARGEST_WRITE: u32 = 1 << 20;
+/// The size that the kernel's readahead grows to.
+const STREAMING_READ: u32 = 128 << 10;
 /// Closes are sent in the background, and queue behind reads past this many.
 const BACKGROUND_REQUESTS: u16 = 64;
 
@@ -32,12 +35,18 @@ const BACKGROUND_REQUESTS: u16 = 64;
 pub struct Adapter {
     view: Arc<View>,
     offered: InitFlags,
+    pub pace: Arc<Pace>,
     waiting: Waiting,
 }
 
 impl Adapter {
     pub fn new(view: Arc<View>) -> Adapter {
-        Adapter { view, offered: InitFlags::empty(), waiting: Waiting::default() }
+        Adapter {
+            view,
+            offered: InitFlags::empty(),
+            pace: Arc::new(Pace::new()),
+            waiting: Waiting::default(),
+        }
     }
 
     fn call<T>(&self, request: &Request, op: Op, act: impl FnOnce(&Call) -> T) -> T {
@@ -149,6 +158,7 @@ impl Filesystem for Adapter {
     }
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let _turn = self.pace.turn(request.pid());
         // Replies that the kernel caches are sent within the call, ahead of any policy change.
         self.call(request, Op::Lookup, |call| match call.lookup(node(parent), name) {
             Ok(Lookup::Found(entry)) => reply_entry(reply, Ok(entry)),
@@ -157,11 +167,20 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
+    fn forget(&self, request: &Request, ino: INodeNo, lookups: u64) {
+        let _turn = self.pace.turn(request.pid());
         self.view.forget(node(ino), lookups);
     }
 
+    fn batch_forget(&self, request: &Request, nodes: &[fuser::Forget]) {
+        let _turn = self.pace.turn(request.pid());
+        nodes
+            .iter()
+            .for_each(|forgotten| self.view.forget(node(forgotten.ino()), forgotten.nlookup()));
+    }
+
     fn getattr(&self, request: &Request, ino: INodeNo, fh: Option<FileHandle>, reply: ReplyAttr) {
+        let _turn = self.pace.turn(request.pid());
         self.call(request, Op::Stat, |call| {
             reply_attr(reply, call.stat(node(ino), fh.map(handle)))
         });
@@ -176,8 +195,12 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyAttr,
     ) {
+        let _turn = self.pace.turn(request.pid());
         if super::companion::is_announcement(&changes) {
-            return self.getattr(request, ino, fh, reply);
+            return reply_attr(
+                reply,
+                self.call(request, Op::Stat, |call| call.stat(node(ino), None)),
+            );
         }
         let changes = convert::changes(changes);
         reply_attr(
@@ -189,6 +212,7 @@ impl Filesystem for Adapter {
     }
 
     fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
+        let _turn = self.pace.turn(request.pid());
         match self.call(request, Op::Readlink, |call| call.read_link(node(ino))) {
             Ok(target) => reply.data(&target),
             Err(error) => reply.error(errno(error)),
@@ -208,6 +232,7 @@ impl Filesystem for Adapter {
         _: &[SecurityContext],
         reply: ReplyEntry,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let shape = Shape::Node(convert::format(kind), convert::permissions(mode, umask));
         self.make(request, Op::Create, (parent, name), shape, reply);
     }
@@ -223,6 +248,7 @@ impl Filesystem for Adapter {
         _: &[SecurityContext],
         reply: ReplyEntry,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let shape = Shape::Directory(convert::permissions(mode, umask));
         self.make(request, Op::Mkdir, (parent, name), shape, reply);
     }
@@ -237,10 +263,12 @@ impl Filesystem for Adapter {
         _: &[SecurityContext],
         reply: ReplyEntry,
     ) {
+        let _turn = self.pace.turn(request.pid());
         self.make(request, Op::Symlink, (parent, name), Shape::Symlink(target), reply);
     }
 
     fn unlink(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let _turn = self.pace.turn(request.pid());
         reply_empty(
             reply,
             self.call(request, Op::Unlink, |call| call.remove(node(parent), name, false)),
@@ -248,6 +276,7 @@ impl Filesystem for Adapter {
     }
 
     fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let _turn = self.pace.turn(request.pid());
         reply_empty(
             reply,
             self.call(request, Op::Rmdir, |call| call.remove(node(parent), name, true)),
@@ -265,6 +294,7 @@ impl Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let (from, to) = ((node(parent), name), (node(new_parent), new_name));
         let flags = fs::RenameFlags::from_bits_retain(flags.bits());
         reply_empty(reply, self.call(request, Op::Rename, |call| call.rename(from, to, flags)));
@@ -278,6 +308,7 @@ impl Filesystem for Adapter {
         name: &OsStr,
         reply: ReplyEntry,
     ) {
+        let _turn = self.pace.turn(request.pid());
         reply_entry(
             reply,
             self.call(request, Op::Link, |call| call.link(node(ino), node(parent), name)),
@@ -285,6 +316,7 @@ impl Filesystem for Adapter {
     }
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        let _turn = self.pace.turn(request.pid());
         let flags = convert::open_flags(flags);
         match self.call(request, Op::Open, |call| call.open(node(ino), flags)) {
             Err(rustix::io::Errno::ACCESS) => {
@@ -309,6 +341,7 @@ impl Filesystem for Adapter {
         _: &[SecurityContext],
         reply: ReplyCreate,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let (permissions, flags) = (convert::permissions(mode, umask), convert::open_flags(flags));
         let created = self
             .call(request, Op::Create, |call| call.create(node(parent), name, permissions, flags));
@@ -327,6 +360,7 @@ impl Filesystem for Adapter {
         _: &[SecurityContext],
         reply: ReplyCreate,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let (permissions, flags) = (convert::permissions(mode, umask), convert::open_flags(flags));
         let created = self.call(request, Op::Create, |call| {
             call.create_unnamed(node(parent), permissions, flags)
@@ -345,6 +379,10 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        let turn = self.pace.turn(request.pid());
+        if size >= STREAMING_READ {
+            turn.streams();
+        }
         self.call(request, Op::Read, |call| {
             call.read(at(ino, fh, offset), size as usize, |data| match data {
                 Ok(data) => reply.data(data),
@@ -365,6 +403,7 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
+        let _turn = self.pace.turn(request.pid());
         // A mapping's pages are written back through any handle, but always to their own place.
         let append = convert::open_flags(flags).contains(OFlags::APPEND)
             && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
@@ -379,14 +418,22 @@ impl Filesystem for Adapter {
         }
     }
 
-    fn flush(&self, _: &Request, ino: INodeNo, fh: FileHandle, by: LockOwner, reply: ReplyEmpty) {
+    fn flush(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        by: LockOwner,
+        reply: ReplyEmpty,
+    ) {
+        let _turn = self.pace.turn(request.pid());
         self.view.close(node(ino), handle(fh), by.0);
         reply.ok();
     }
 
     fn getlk(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         fh: FileHandle,
         owner: LockOwner,
@@ -395,6 +442,7 @@ impl Filesystem for Adapter {
         kind: LockType,
         reply: ReplyLock,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let span = Some(Span { start, end });
         locks::test(&self.view, Lock { span, ..locks::whole(ino, fh, owner, kind, 0) }, reply);
     }
@@ -412,6 +460,7 @@ impl Filesystem for Adapter {
         waits: bool,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let span = Some(Span { start, end });
         let lock = Lock { span, ..locks::whole(ino, fh, owner, kind, pid) };
         locks::set(&self.view, request, lock, waits.then_some(&self.waiting), reply);
@@ -428,13 +477,14 @@ impl Filesystem for Adapter {
         waits: bool,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let lock = locks::whole(ino, fh, owner, kind, pid);
         locks::set(&self.view, request, lock, waits.then_some(&self.waiting), reply);
     }
 
     fn release(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         fh: FileHandle,
         _: OpenFlags,
@@ -442,6 +492,7 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         self.view.release(node(ino), handle(fh));
         reply.ok();
     }
@@ -454,6 +505,7 @@ impl Filesystem for Adapter {
         only_data: bool,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         reply_empty(
             reply,
             self.view.sync(convert::caller(request), node(ino), Some(handle(fh)), only_data),
@@ -461,7 +513,8 @@ impl Filesystem for Adapter {
     }
 
     /// Listings need no handle. Saying so also makes the kernel cache them.
-    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+    fn opendir(&self, request: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        let _turn = self.pace.turn(request.pid());
         reply.error(fuser::Errno::ENOSYS);
     }
 
@@ -473,6 +526,7 @@ impl Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
+        let _turn = self.pace.turn(request.pid());
         if self.view.is_listed(offset) {
             return reply.ok();
         }
@@ -516,10 +570,12 @@ impl Filesystem for Adapter {
         only_data: bool,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         reply_empty(reply, self.view.sync(convert::caller(request), node(ino), None, only_data));
     }
 
     fn statfs(&self, request: &Request, ino: INodeNo, reply: ReplyStatfs) {
+        let _turn = self.pace.turn(request.pid());
         match self.call(request, Op::Stat, |call| call.usage(node(ino))) {
             Ok(usage) => {
                 let [block, name, fragment] =
@@ -550,6 +606,7 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let flags = fs::XattrFlags::from_bits_retain(flags.bits() as u32);
         reply_empty(
             reply,
@@ -565,6 +622,7 @@ impl Filesystem for Adapter {
         size: u32,
         reply: ReplyXattr,
     ) {
+        let _turn = self.pace.turn(request.pid());
         reply_xattr(
             reply,
             size,
@@ -573,6 +631,7 @@ impl Filesystem for Adapter {
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
+        let _turn = self.pace.turn(request.pid());
         reply_xattr(
             reply,
             size,
@@ -581,6 +640,7 @@ impl Filesystem for Adapter {
     }
 
     fn removexattr(&self, request: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let _turn = self.pace.turn(request.pid());
         reply_empty(
             reply,
             self.call(request, Op::Setxattr, |call| call.remove_xattr(node(ino), name)),
@@ -588,6 +648,7 @@ impl Filesystem for Adapter {
     }
 
     fn access(&self, request: &Request, ino: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
+        let _turn = self.pace.turn(request.pid());
         let wanted = fs::Access::from_bits_truncate(mask.bits() as _);
         reply_empty(reply, self.call(request, Op::Access, |call| call.access(node(ino), wanted)));
     }
@@ -595,7 +656,7 @@ impl Filesystem for Adapter {
     /// None is passed on: several change a file through a descriptor that is open only to read.
     fn ioctl(
         &self,
-        _: &Request,
+        request: &Request,
         _: INodeNo,
         _: FileHandle,
         _: IoctlFlags,
@@ -604,6 +665,7 @@ impl Filesystem for Adapter {
         _: u32,
         reply: ReplyIoctl,
     ) {
+        let _turn = self.pace.turn(request.pid());
         reply.error(fuser::Errno::ENOTTY);
     }
 
@@ -617,6 +679,7 @@ impl Filesystem for Adapter {
         mode: FallocateFlags,
         reply: ReplyEmpty,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let mode = fs::FallocateFlags::from_bits_retain(mode.bits() as u32);
         reply_empty(
             reply,
@@ -633,6 +696,7 @@ impl Filesystem for Adapter {
         whence: Whence,
         reply: ReplyLseek,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let to = match whence {
             Whence::Data => SeekFrom::Data(offset),
             Whence::Hole => SeekFrom::Hole(offset),
@@ -656,6 +720,7 @@ impl Filesystem for Adapter {
         _: CopyFileRangeFlags,
         reply: ReplyCopyFileRange,
     ) {
+        let _turn = self.pace.turn(request.pid());
         let (from, to) = (at(ino, fh, offset), at(to_ino, to_fh, to_offset));
         match self.call(request, Op::Write, |call| call.copy(from, to, length)) {
             Ok(length) => reply.copied(length as u64),

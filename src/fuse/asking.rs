@@ -31,7 +31,7 @@ pub fn ask(
     let parked = waiting.park(request, move || _ = sender.send(Answer::Interrupted));
     let view = view.clone();
     // Without the thread the reply is dropped, which fails its request.
-    let _ = std::thread::Builder::new().name("ask".into()).spawn(move || {
+    let _ = crate::sys::priority::spawn("ask", move || {
         reply(view.resume(question, answers.recv_timeout(PATIENCE).unwrap_or(Answer::No)));
         drop(parked);
     });

@@ -8,6 +8,7 @@ mod convert;
 mod descriptor;
 mod locks;
 mod mountpoint;
+mod pace;
 mod server;
 mod waiting;
 

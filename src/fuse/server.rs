@@ -14,11 +14,8 @@ use super::adapter::Adapter;
 use super::cache::Cache;
 use super::companion::{Companion, Entrance};
 use super::mountpoint::{NAME, check_device};
+use super::pace::Pace;
 use crate::view::{Callers, View};
-
-/// Enough for requests that wait for the disk not to hold up the rest.
-const FEWEST_WORKERS: usize = 4;
-const MOST_WORKERS: usize = 16;
 
 /// A command that ends this soon is not worth starting another process for.
 const SHORT_SESSION: Duration = Duration::from_millis(5);
@@ -38,8 +35,10 @@ impl Server {
         ended: impl FnOnce() + Send + 'static,
     ) -> io::Result<Server> {
         check_device()?;
-        let session =
-            Session::new(Adapter::new(view.clone()), at, &config(&view)).map_err(advise)?;
+        let adapter = Adapter::new(view.clone());
+        let pace = adapter.pace.clone();
+        let session = Session::new(adapter, at, &config(&view, &pace)).map_err(advise)?;
+        pace.connect(session.as_fd().try_clone_to_owned()?);
         view.mounted_at(at)?;
         let companion = Companion::start(
             session.as_fd().try_clone_to_owned()?,
@@ -58,8 +57,10 @@ impl Server {
         ended: impl FnOnce() + Send + 'static,
     ) -> io::Result<Server> {
         // The kernel has already let only the right users through.
-        let session =
-            Session::from_fd(Adapter::new(view.clone()), device, SessionACL::All, config(&view))?;
+        let adapter = Adapter::new(view.clone());
+        let pace = adapter.pace.clone();
+        pace.connect(device.try_clone()?);
+        let session = Session::from_fd(adapter, device, SessionACL::All, config(&view, &pace))?;
         let start = |root| {
             Companion::start(
                 session.as_fd().try_clone_to_owned()?,
@@ -126,7 +127,7 @@ fn advise(error: io::Error) -> io::Error {
     io::Error::other(format!("{}; {fix}", said.trim()))
 }
 
-fn config(view: &View) -> Config {
+fn config(view: &View, pace: &Pace) -> Config {
     let mut config = Config::default();
     config.mount_options = vec![
         MountOption::FSName(NAME.into()),
@@ -138,8 +139,7 @@ fn config(view: &View) -> Config {
         config.acl = SessionACL::All;
         config.mount_options.push(MountOption::DefaultPermissions);
     }
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    config.n_threads = Some(cores.clamp(FEWEST_WORKERS, MOST_WORKERS));
+    config.n_threads = Some(pace.threads());
     config
 }
 

@@ -8,5 +8,6 @@ pub mod interrupt;
 pub mod memory;
 pub mod mounts;
 pub mod namespace;
+pub mod priority;
 pub mod process;
 pub mod thread;

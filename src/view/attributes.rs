@@ -118,7 +118,7 @@ impl Call<'_> {
                 last_access: timespec(changes.accessed),
                 last_modification: timespec(changes.modified),
             };
-            fs::utimensat(CWD, held_path(&file), &times, AtFlags::empty())?;
+            fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH)?;
         }
         self.changed(subject.path());
         // A merged scratch directory is known by the host's number.

@@ -29,7 +29,7 @@ use crate::policy::Read;
 use crate::sys::fanotify::Event;
 
 /// Gathers events into batches, and keeps the daemon's own from waking it one by one.
-const PAUSE: Duration = Duration::from_millis(4);
+const PAUSE: Duration = Duration::from_millis(8);
 
 /// Of each batch, so that a build on the host does not keep the view busy.
 const MOST_ANNOUNCED: usize = 64;
@@ -108,7 +108,7 @@ impl Coherence {
             let (sender, refreshes) = channel::<Refresh>();
             let kernel = self.kernel.get().cloned();
             // Without the thread the reply is dropped, which fails its request.
-            let _ = std::thread::Builder::new().name("refresh".into()).spawn(move || {
+            let _ = crate::sys::priority::spawn("refresh", move || {
                 for (node, done) in refreshes {
                     kernel.iter().for_each(|kernel| kernel.drop_content(node));
                     done();

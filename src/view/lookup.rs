@@ -200,11 +200,10 @@ impl View {
             });
             self.listings.discard(id);
         }
-        // Closing a removed file frees its blocks, which is slow enough to do outside the lock.
         let removed = nodes.kept(id);
         let shrunk = nodes.remove(id);
         drop(nodes);
-        drop(removed);
+        removed.into_iter().for_each(|file| self.disposal.close(file, self.spare_descriptors));
         if shrunk {
             crate::sys::memory::release_unused();
         }

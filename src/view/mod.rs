@@ -10,6 +10,7 @@ mod coherence;
 mod create;
 mod data;
 mod disk;
+mod disposal;
 mod files;
 mod handles;
 mod listing;
@@ -83,6 +84,7 @@ pub struct View {
     retries: retry::Retries,
     watches: watches::Watches,
     warming: warming::Warming,
+    disposal: disposal::Disposal,
     coherence: coherence::Coherence,
     witness: Arc<dyn Witness>,
     callers: Callers,
@@ -116,6 +118,7 @@ impl View {
             retries: retry::Retries::default(),
             watches: watches::Watches::default(),
             warming: warming::Warming::default(),
+            disposal: disposal::Disposal::default(),
             coherence: coherence::Coherence::new()?,
             witness,
             callers,

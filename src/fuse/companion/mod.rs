@@ -7,6 +7,7 @@
 mod aftermath;
 mod walk;
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -21,6 +22,8 @@ use rustix::fs::{
     self, AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, Timespec, Timestamps,
 };
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+use self::walk::Walk;
 
 /// The hidden subcommand that runs [`main`].
 pub const COMMAND: &str = "companion";
@@ -149,7 +152,7 @@ pub fn main() -> io::Result<()> {
     gone.thread_block()?;
     nix::sys::prctl::set_pdeathsig(DAEMON_GONE)?;
     std::thread::spawn(move || {
-        work(&Mount { root: root.into(), device });
+        work(Box::leak(Box::new(Mount { root: root.into(), device })));
         nix::sys::signal::kill(nix::unistd::Pid::this(), DAEMON_GONE)
     });
     gone.wait()?;
@@ -157,18 +160,22 @@ pub fn main() -> io::Result<()> {
 }
 
 /// Until the daemon's end of the queue is closed.
-fn work(mount: &Mount) {
-    let mut walk = walk::Walk::default();
+fn work(mount: &'static Mount) {
+    let walk = LazyCell::new(|| {
+        let walk: &Walk = Box::leak(Box::default());
+        for _ in 0..walk::WALKERS {
+            let _ = std::thread::Builder::new().spawn(|| walk.follow(mount));
+        }
+        walk
+    });
     let mut buffer = [0; libc::PATH_MAX as usize];
     loop {
-        let flags = if walk.has_work() { RecvFlags::DONTWAIT } else { RecvFlags::empty() };
-        match rustix::net::recv(rustix::stdio::stdin(), &mut buffer, flags | RecvFlags::TRUNC) {
+        match rustix::net::recv(rustix::stdio::stdin(), &mut buffer, RecvFlags::TRUNC) {
             Ok((length @ 1.., whole)) if length == whole => {
                 let path = Path::new(OsStr::from_bytes(&buffer[1..length]));
                 if buffer[0] == Job::Warm as u8 { walk.aim(path) } else { mount.announce(path) }
             }
             Ok((1.., _)) | Err(rustix::io::Errno::INTR) => {}
-            Err(rustix::io::Errno::AGAIN) => walk.step(mount),
             Ok(_) | Err(_) => return,
         }
     }

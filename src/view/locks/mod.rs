@@ -130,7 +130,7 @@ impl View {
             return done(Err(Errno::AGAIN));
         }
         // Without the thread the reply is dropped, which fails its request.
-        let _ = std::thread::Builder::new().name("lock".into()).spawn(move || {
+        let _ = crate::sys::priority::spawn("lock", move || {
             done(match wait.zip(lock.strength) {
                 Some((wait, strength)) => self.wait_for(&lock, strength, &wait),
                 None => self.wait_briefly(&lock),
