@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::IgnoredAny;
 
 use super::output::say;
-use super::policy_args::PolicyArgs;
+use super::policy_args::{PolicyArgs, base};
 use super::target::{SessionArg, Target};
 use crate::policy::{Axis, Base, Mode, Text};
 use crate::session::protocol::{Changed, Request, RuleChange};
@@ -20,6 +20,7 @@ pub enum Command {
     Deny(Added),
     /// Except a path from the built-in denies, and allow reading it
     Lift {
+        /// What a built-in group denies, such as .env
         path: OsString,
         #[command(flatten)]
         scope: Scope,
@@ -33,9 +34,11 @@ pub enum Command {
     },
     /// Change the base of an axis in a running session
     Set {
+        /// The axis to change
         #[arg(value_parser = axis())]
         axis: Axis,
-        /// deny, workspace or all
+        /// What it grants before any rule
+        #[arg(value_parser = base())]
         base: Base,
         #[command(flatten)]
         session: SessionArg,
@@ -48,8 +51,10 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Rule {
+    /// The axis that the rule is on
     #[arg(value_parser = axis())]
     axis: Axis,
+    /// A path or glob, with all below it; in a deny, a bare name matches at any depth
     pattern: OsString,
 }
 

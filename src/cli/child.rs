@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::output::say;
-use super::policy_args::PolicyArgs;
+use super::policy_args::{PolicyArgs, PolicyFile};
 use super::target::Target;
 use crate::policy::{Amendment, Effect, Text, Verb};
 use crate::sandbox::{self, Options, Parent};
@@ -26,13 +26,17 @@ pub fn run(mut parent: Target, policy: &PolicyArgs, options: Options) -> Result<
     Ok(sandbox::exit_like(outcome.status))
 }
 
+fn read(PolicyFile { path, piped }: &PolicyFile) -> Result<(Text, String)> {
+    let bytes = piped.clone().map_or_else(|| std::fs::read(path), Ok)?;
+    Ok((Text::from(path), String::from_utf8(bytes)?))
+}
+
 fn describe(parent: &Target, policy: &PolicyArgs, options: &Options, cwd: &Path) -> Result<Child> {
     let named = |path: &Path| path.display().to_string();
     let workspace = policy.workspace.directory.as_ref();
     let workspace = workspace.map(|it| it.canonicalize().with_context(|| named(it))).transpose()?;
     let workspace = workspace.map(|it| parent.on_host(&it));
-    let read = |file: &Path| std::fs::read_to_string(file).with_context(|| named(file));
-    let file = policy.file.as_ref().map(|it| read(it).map(|content| (Text::from(it), content)));
+    let file = policy.file.as_ref().map(|file| read(file).with_context(|| named(&file.path)));
 
     let root = workspace.as_deref().unwrap_or(parent.hello.workspace.path());
     let from = Text::from(if cwd.starts_with(root) { cwd } else { root });

@@ -1,5 +1,6 @@
 //! `axisfs files`
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -21,33 +22,42 @@ pub struct Args {
     session: SessionArg,
 }
 
-/// Paths are absolute, or relative to the workspace's root.
 #[derive(clap::Subcommand)]
 enum Call {
     /// A page of a text file
     #[command(allow_negative_numbers = true)]
     Read {
-        path: std::ffi::OsString,
+        /// The file, absolute or from the workspace's root
+        path: OsString,
         /// The first line, counted from 1
         #[arg(long, value_name = "LINE")]
         offset: Option<String>,
-        /// How many lines
+        /// How many lines [default: the session's cap]
         #[arg(long, value_name = "N")]
         limit: Option<String>,
     },
     /// A range of any file, in base64
     #[command(allow_negative_numbers = true)]
     Bytes {
-        path: std::ffi::OsString,
+        /// The file, absolute or from the workspace's root
+        path: OsString,
+        /// The first byte, counted from 0
         #[arg(long, value_name = "BYTE")]
         offset: Option<String>,
+        /// How many bytes [default: the session's cap]
         #[arg(long, value_name = "N")]
         length: Option<String>,
     },
     /// A file's version and size
-    Stat { path: std::ffi::OsString },
+    Stat {
+        /// The file, absolute or from the workspace's root
+        path: OsString,
+    },
     /// A directory's entries
-    List { path: Option<std::ffi::OsString> },
+    List {
+        /// The directory, absolute or from the workspace's root [default: the root]
+        path: Option<OsString>,
+    },
     /// A line for each file that the session changes from now on
     Changes,
 }
@@ -74,7 +84,7 @@ impl Args {
 
 impl Call {
     fn request(&self, on_host: impl Fn(&Path) -> PathBuf) -> protocol::Result<Request> {
-        let text = |path: &std::ffi::OsString| Text::from(&on_host(path.as_ref()));
+        let text = |path: &OsString| Text::from(&on_host(path.as_ref()));
         // A harness gets JSON for a bad number too.
         let number = |typed: &Option<String>| {
             let parsed = typed.as_deref().map(str::parse).transpose();

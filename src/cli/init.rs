@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 
 use super::output::printable;
 use super::policy_args::WorkspaceArg;
@@ -42,9 +42,12 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let context = self.workspace.context(Mode::Mount)?;
         let path = context.workspace().join(FILE_NAME);
-        File::create_new(&path)
-            .and_then(|mut file| file.write_all(TEMPLATE.as_bytes()))
-            .with_context(|| format!("cannot create {}", path.display()))?;
+        match File::create_new(&path).and_then(|mut file| file.write_all(TEMPLATE.as_bytes())) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                bail!("{} already exists, and was left as it is", path.display())
+            }
+            written => written.with_context(|| format!("cannot create {}", path.display()))?,
+        }
         let mut out = io::stdout().lock();
         writeln!(out, "wrote {}", printable(&path))?;
         let found = importable(&context);

@@ -10,6 +10,7 @@ use clap_complete::Shell;
 /// Write man pages and shell completions under a directory such as /usr/share
 #[derive(clap::Args)]
 pub struct Args {
+    /// Where man/, bash-completion/, zsh/ and fish/ go
     directory: PathBuf,
 }
 

@@ -35,9 +35,15 @@ use crate::session::protocol::{Code, Failure};
 /// Bad usage or a bad policy.
 const USAGE: u8 = 2;
 
+const FIRST_STEPS: &str = "\
+To begin, in a project:
+  axisfs doctor          check this machine
+  axisfs run -- claude   run an agent, or any command, with secrets hidden
+  axisfs log             see what it was refused";
+
 /// Judges every read and write that a program makes against a policy.
 #[derive(Parser)]
-#[command(name = "axisfs", version)]
+#[command(name = "axisfs", version, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -130,4 +136,22 @@ fn report(error: &anyhow::Error) -> u8 {
 /// The reader has seen enough, as in `axisfs show | head`.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    fn check(command: &clap::Command) {
+        assert!(command.get_about().is_some(), "{command} has no help");
+        for argument in command.get_arguments() {
+            assert!(argument.get_help().is_some(), "{command} {} has no help", argument.get_id());
+        }
+        command.get_subcommands().filter(|it| !it.is_hide_set()).for_each(check);
+    }
+
+    #[test]
+    fn every_command_and_argument_has_help() {
+        check(&super::Cli::command());
+    }
 }

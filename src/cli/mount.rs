@@ -24,6 +24,7 @@ const UNMOUNTED: Signal = Signal::SIGUSR2;
 
 /// Show a judged view of a workspace at a mount point
 #[derive(clap::Args)]
+#[command(mut_arg("workspace_dir", |flag| flag.hide(true)))]
 pub struct Args {
     /// What other commands call this session [default: the workspace's name]
     #[arg(long)]

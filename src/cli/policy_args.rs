@@ -5,9 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
+
 use crate::policy::{
     Axis, Base, Context, Effect, Environment, Error, Layer, Mention, Mode, Policy, Saved,
-    Statement, load_layers,
+    Statement, load_layers, read_pipe,
 };
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
@@ -23,21 +25,38 @@ impl WorkspaceArg {
     }
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyFile {
+    pub path: PathBuf,
+    /// Read along with the arguments, since a daemon inherits no descriptor.
+    pub piped: Option<Vec<u8>>,
+}
+
+fn policy_file() -> impl TypedValueParser<Value = PolicyFile> {
+    PathBufValueParser::new()
+        .try_map(|path| read_pipe(&path).map(|piped| PolicyFile { path, piped }))
+}
+
+pub fn base() -> impl TypedValueParser<Value = Base> {
+    PossibleValuesParser::new(["deny", "workspace", "all"]).try_map(|word| word.parse())
+}
+
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
     #[command(flatten)]
     pub workspace: WorkspaceArg,
-    /// Use this file in place of the workspace's axisfs.toml
-    #[arg(long = "policy", value_name = "FILE")]
-    pub file: Option<PathBuf>,
-    /// The read axis's base: deny, workspace or all
-    #[arg(long, value_name = "BASE")]
+    /// Use this file or pipe in place of the workspace's axisfs.toml, and trust it
+    #[arg(long = "policy", value_name = "FILE", value_parser = policy_file())]
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    pub file: Option<PolicyFile>,
+    /// What is readable before any rule
+    #[arg(long, value_name = "BASE", value_parser = base())]
     pub read: Option<Base>,
-    /// The write axis's base: deny, workspace or all
-    #[arg(long, value_name = "BASE")]
+    /// What is writable before any rule
+    #[arg(long, value_name = "BASE", value_parser = base())]
     pub write: Option<Base>,
-    /// Allow reading and writing
+    /// Allow reading and writing a path or glob, and all below it
     #[arg(long, value_name = "PATTERN")]
     pub allow: Vec<OsString>,
     /// Allow reading
@@ -46,19 +65,19 @@ pub struct PolicyArgs {
     /// Allow writing, as far as it is readable
     #[arg(long, value_name = "PATTERN")]
     pub allow_write: Vec<OsString>,
-    /// Hide
+    /// Hide what matches; a bare name or '*.pem' matches at any depth, ./name only here
     #[arg(long, value_name = "PATTERN")]
     pub deny_read: Vec<OsString>,
-    /// Refuse changes
+    /// Make what matches read-only
     #[arg(long, value_name = "PATTERN")]
     pub deny_write: Vec<OsString>,
     /// Except a path from the built-in denies, and allow reading it
     #[arg(long, value_name = "PATH")]
     pub lift: Vec<OsString>,
-    /// Attach a group to both axes
+    /// Add a group of rules, such as `claude` or one from a policy file
     #[arg(long, value_name = "ID")]
     pub group: Vec<String>,
-    /// Drop a group
+    /// Leave out a group of rules, such as `secrets` or `host-hooks`
     #[arg(long, value_name = "ID")]
     pub no_group: Vec<String>,
 }
@@ -69,7 +88,15 @@ impl PolicyArgs {
     }
 
     pub fn resolve_in(&self, context: Context) -> Result<Policy, Error> {
-        let mut layers = load_layers(&context, self.file.as_deref())?;
+        let mut layers = match &self.file {
+            Some(PolicyFile { path, piped: Some(bytes) }) => {
+                let mut layers = load_layers(&context, Some("/dev/null".as_ref()))?;
+                // There is no file to guard, or to read again.
+                layers.push(Layer { file: None, ..Layer::parse(path, bytes)? });
+                layers
+            }
+            file => load_layers(&context, file.as_ref().map(|file| &*file.path))?,
+        };
         layers.push(Saved::read(&context)?.layer());
         layers.push(self.layer(&context));
         let policy = Policy::resolve(Arc::new(context), layers)?;

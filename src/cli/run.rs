@@ -30,7 +30,7 @@ pub struct Args {
     /// Expose one of the host's Unix sockets, such as $SSH_AUTH_SOCK
     #[arg(long, value_name = "PATH")]
     socket: Vec<PathBuf>,
-    /// Promise that the policy will not change, which lets the kernel move file data directly
+    /// Promise that the policy will not change, which lets root's daemon move data faster
     #[arg(long)]
     fixed: bool,
     /// Print no notices, and no summary of what was refused

@@ -1,6 +1,7 @@
 //! Which policy a question is about: a running session's, or one resolved for the occasion.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -9,7 +10,7 @@ use super::output::say;
 use super::policy_args::PolicyArgs;
 use super::target::{SessionArg, Target};
 use crate::policy::{Command, Environment, Mode, Policy, Text};
-use crate::session::protocol::Code;
+use crate::session::protocol::{Code, Hello};
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Subject {
@@ -47,7 +48,21 @@ impl Subject {
             None => Mode::Mount,
         })?;
         policy.trust_notice().inspect(|notice| say(notice));
+        if !names_a_policy && io::stderr().is_terminal() {
+            mention_sessions(&policy);
+        }
         Ok(Judge::Own(policy))
+    }
+}
+
+/// A person who has just changed a session expects the answer to show it.
+fn mention_sessions(policy: &Policy) {
+    let mut sessions = Target::all().unwrap_or_default().into_iter().map(|it| it.hello);
+    if let Some(Hello { name, .. }) = sessions.find(|it| it.workspace.path() == policy.workspace())
+    {
+        say(format_args!(
+            "this answers for a new mount; for the running session, add --session {name}"
+        ));
     }
 }
 

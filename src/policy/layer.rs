@@ -1,10 +1,13 @@
 //! The layers of a policy as they were loaded, before anything is merged.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::ErrorKind;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::document::{AxisTable, Document, Either, GroupTable, Source, Words};
+use super::host::read_all;
 use super::{Axis, Base, Context, Effect, Error, Statement, trust};
 
 /// The name of a workspace's own policy file.
@@ -118,6 +121,17 @@ pub(super) fn read_file(context: &Context, file: &Path) -> Result<Option<Vec<u8>
         }
         Err(error) => Err(Error::at(file, error)),
     }
+}
+
+/// Drains the nameless pipe that a shell passes for `<(...)` or `/dev/stdin`. `None` for anything
+/// else, a FIFO in a directory included: that might never get a writer.
+pub fn read_pipe(file: &Path) -> Result<Option<Vec<u8>>, Error> {
+    let is_fifo = file.metadata().is_ok_and(|status| status.file_type().is_fifo());
+    if !is_fifo || file.canonicalize().is_ok() {
+        return Ok(None);
+    }
+    let bytes = File::open(file).and_then(|pipe| read_all(&pipe, MAX_FILE_BYTES));
+    bytes.map(Some).map_err(|error| Error::at(file, error))
 }
 
 impl Layer {

@@ -42,7 +42,9 @@ pub use error::Error;
 pub use folding::Folding;
 pub use git::MAX_SECRET_BYTES;
 pub use inquiry::{Answer, Inquiry};
-pub use layer::{AxisLayer, FILE_NAME, FileCaps, Group, Layer, Mention, Provenance, load_layers};
+pub use layer::{
+    AxisLayer, FILE_NAME, FileCaps, Group, Layer, Mention, Provenance, load_layers, read_pipe,
+};
 pub use matcher::escape;
 pub use merge::{Merged, MergedAxis};
 pub use reload::{reload, sources};

@@ -9,4 +9,5 @@ mod mount;
 mod ordinary;
 mod policy;
 mod run;
+mod shell;
 mod support;

@@ -18,6 +18,11 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
         .collect()
 }
 
+fn pages() -> impl Iterator<Item = String> {
+    let docs = repository().list("docs").into_iter().map(|page| format!("docs/{page}"));
+    docs.chain(["README.md".into()])
+}
+
 fn commands(fx: &Fixture) -> Vec<String> {
     let help = fx.axisfs(["--help"]).ok();
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
@@ -28,9 +33,8 @@ fn commands(fx: &Fixture) -> Vec<String> {
 #[test]
 fn every_policy_example_resolves() {
     let fx = Fixture::new();
-    let docs = repository().list("docs").into_iter().map(|page| format!("docs/{page}"));
     let mut examples = 0;
-    for page in docs.chain(["README.md".into()]) {
+    for page in pages() {
         for example in blocks(&page, "toml") {
             let file = Path::new("examples").join(&page);
             fx.workspace.write(&file, example);

@@ -13,7 +13,7 @@ pub use draft::{AxisDraft, Deny, Draft};
 pub use place::Place;
 
 use super::document::Source;
-use super::layer::read_file;
+use super::layer::{read_file, read_pipe};
 use super::{Context, Error};
 
 /// Rules are compared in pairs, so their number is bounded well below a policy's.
@@ -49,11 +49,16 @@ pub fn importable(context: &Context) -> Vec<PathBuf> {
 pub fn import(context: &Context, file: &Path) -> Result<Draft, Error> {
     let file = context.cwd().join(file);
     let fault = |cause: String| Error::at(&file, cause);
-    let bytes = read_file(context, &file)?.ok_or_else(|| fault("no such file".into()))?;
+    let (bytes, directory) = match read_pipe(&file)? {
+        Some(bytes) => (bytes, context.workspace().into()),
+        None => (
+            read_file(context, &file)?.ok_or_else(|| fault("no such file".into()))?,
+            context.host.canonical(file.parent().unwrap_or(&file)),
+        ),
+    };
     let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| fault("not text; save the file as UTF-8".into()))?;
     let text = text.trim_start_matches('\u{feff}');
-    let directory = context.host.canonical(file.parent().unwrap_or(&file));
     let named = |extension| file.extension().is_some_and(|actual| actual == extension);
 
     let mut draft = Draft::default();

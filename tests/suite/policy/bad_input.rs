@@ -64,7 +64,7 @@ fn bad_arguments_are_named() {
     assert_refused(&fx, &["--policy", "missing.toml"], &["missing.toml"]);
     assert_refused(&fx, &["--group", "nope"], &["--group", "`nope`"]);
     assert_refused(&fx, &["--deny-read", "[z-a]"], &["--deny-read", "backwards"]);
-    assert_contains(&fx.axisfs(["show", "--read", "most"]).exits(2).stderr, "`workspace`");
+    assert_contains(&fx.axisfs(["show", "--read", "most"]).exits(2).stderr, "deny, workspace, all");
     assert_contains(&fx.axisfs(["trust"]).exits(2).stderr, "axisfs init");
 }
 
