@@ -35,8 +35,9 @@ fn an_endless_pipe_and_a_named_one_are_refused() {
 #[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     let fx = Fixture::new();
+    fx.sh("mkfifo pipe").ok();
     for command in ["--help", "show", "why a", "filter <<<a", "import <(echo a)", "clean"] {
-        let script = format!("exec 3> >(true); wait $!; axisfs {command} >&3");
+        let script = format!("exec 4<>pipe 3>pipe 4<&-; axisfs {command} >&3");
         assert_eq!(fx.sh(script).exits(0).stderr, "", "{command}");
     }
 }
