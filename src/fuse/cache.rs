@@ -17,7 +17,7 @@ pub struct Cache {
 impl KernelCache for Cache {
     fn expire_name(&self, parent: NodeId, name: &OsStr) {
         // Dropping a name outright detaches mounts below it, so it is only for kernels before 6.2.
-        checked(match self.notifier.expire_entry(INodeNo(parent.0), name) {
+        harmless_if_refused(match self.notifier.expire_entry(INodeNo(parent.0), name) {
             Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
                 self.notifier.inval_entry(INodeNo(parent.0), name)
             }
@@ -26,15 +26,15 @@ impl KernelCache for Cache {
     }
 
     fn drop_name(&self, parent: NodeId, name: &OsStr) {
-        checked(self.notifier.inval_entry(INodeNo(parent.0), name));
+        harmless_if_refused(self.notifier.inval_entry(INodeNo(parent.0), name));
     }
 
     fn drop_attributes(&self, node: NodeId) {
-        checked(self.notifier.inval_inode(INodeNo(node.0), -1, 0));
+        harmless_if_refused(self.notifier.inval_inode(INodeNo(node.0), -1, 0));
     }
 
     fn drop_content(&self, node: NodeId) {
-        checked(self.notifier.inval_inode(INodeNo(node.0), 0, 0));
+        harmless_if_refused(self.notifier.inval_inode(INodeNo(node.0), 0, 0));
     }
 
     fn preload(&self, node: NodeId, content: &[u8]) -> bool {
@@ -44,12 +44,12 @@ impl KernelCache for Cache {
     fn prune(&self, nodes: &[NodeId]) {
         for batch in nodes.chunks(512) {
             let batch: Vec<_> = batch.iter().map(|node| INodeNo(node.0)).collect();
-            checked(self.notifier.prune(&batch));
+            harmless_if_refused(self.notifier.prune(&batch));
         }
     }
 
     fn extend(&self, node: NodeId, size: u64) {
-        checked(self.notifier.store(INodeNo(node.0), size, &[]));
+        harmless_if_refused(self.notifier.store(INodeNo(node.0), size, &[]));
     }
 
     fn warm(&self, directory: &Path) {
@@ -62,8 +62,4 @@ impl KernelCache for Cache {
 }
 
 /// The kernel refuses only what it no longer holds, or everything once the mount is gone.
-fn checked(result: io::Result<()>) {
-    if let Err(error) = result {
-        tracing::debug!(%error, "invalidation refused");
-    }
-}
+fn harmless_if_refused(_: io::Result<()>) {}

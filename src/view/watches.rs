@@ -49,8 +49,7 @@ impl View {
 
 impl Watches {
     pub fn group(&self) -> Option<&Group> {
-        let open = || Group::new().inspect_err(|error| tracing::debug!(%error, "no fanotify")).ok();
-        self.group.get_or_init(open).as_ref()
+        self.group.get_or_init(|| Group::new().ok()).as_ref()
     }
 
     pub fn covers(&self, id: NodeId) -> bool {

@@ -9,7 +9,7 @@ mod walk;
 
 use std::cell::LazyCell;
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -72,7 +72,7 @@ impl Companion {
         std::thread::Builder::new().name("companion".into()).spawn(move || {
             std::thread::sleep(delay);
             if let Err(error) = spawn(far, device, entrance).and_then(|mut child| child.wait()) {
-                tracing::warn!(%error, "no companion process");
+                let _ = writeln!(io::stderr(), "axisfs: cannot start the helper process: {error}");
             }
         })?;
         Ok(Companion(near))

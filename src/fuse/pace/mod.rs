@@ -52,6 +52,7 @@ pub struct Pace {
     /// Threads that called since the last tick, by a hash of their id.
     callers: [AtomicU32; 32],
     served: AtomicU32,
+    survey_due: AtomicBool,
     /// Whether the last request was a large read.
     streaming: AtomicBool,
     /// Ordinary workers in the middle of a request.
@@ -101,6 +102,7 @@ impl Pace {
             machine,
             callers: Default::default(),
             served: AtomicU32::new(0),
+            survey_due: AtomicBool::new(false),
             streaming: AtomicBool::new(false),
             busy: AtomicUsize::new(0),
             open: AtomicU64::new(0),
@@ -155,7 +157,7 @@ impl Pace {
         }
         // The kernel wakes a waiting worker for each request, so lanes open once none is left.
         if !others_waiting && !self.steer(&mut state) {
-            return self.back_off(&mut state);
+            return;
         }
         state.resting += 1;
         if state.resting == 1 {
@@ -181,7 +183,6 @@ impl Pace {
         let round = state.round;
         loop {
             self.served.store(0, Relaxed);
-            self.callers.iter().for_each(|caller| caller.store(0, Relaxed));
             self.called_back.wait_for(&mut state, TICK);
             if state.round != round {
                 return;
@@ -195,17 +196,28 @@ impl Pace {
                 };
             }
             state.pause = SHORTEST_PAUSE.max(state.pause * 7 / 8);
-            if self.open.load(Relaxed) != 0 && !self.steer(&mut state) {
-                return self.back_off(&mut state);
-            }
+            self.survey_due.store(true, Relaxed);
         }
     }
 
+    /// Opens, moves or closes the lanes. Says whether the workers are still to rest.
+    ///
+    /// Looking at a caller waits while that is in `execve`, which in turn may wait for a request.
+    /// So it happens outside the lock and never on the watch, which can then call the workers back.
+    fn steer(&self, state: &mut MutexGuard<State>) -> bool {
+        let (round, anew) = (state.round, self.survey_due.swap(false, Relaxed));
+        let callers =
+            self.callers.iter().map(|id| if anew { id.swap(0, Relaxed) } else { id.load(Relaxed) });
+        let survey =
+            MutexGuard::unlocked(state, || self.machine.survey(callers.filter(|&id| id != 0)));
+        if state.round == round && !self.assign(state, survey) {
+            self.back_off(state);
+        }
+        state.round == round
+    }
+
     /// Puts a lane on each core that a caller is on. Fails if the machine has no room for that.
-    fn steer(&self, state: &mut State) -> bool {
-        let callers = self.callers.iter().map(|caller| caller.load(Relaxed));
-        let Survey { mut cores, others } =
-            self.machine.survey(callers.filter(|&caller| caller != 0));
+    fn assign(&self, state: &mut State, Survey { mut cores, others }: Survey) -> bool {
         let others = others.saturating_sub(self.open.load(Relaxed).count_ones() as usize);
         let has_room = others.saturating_add(cores.len()) <= self.machine.cores;
         state.crowded = if has_room { 0 } else { state.crowded.saturating_add(1) };
@@ -263,6 +275,13 @@ impl Pace {
     /// A lane waits here and not in fuser, where it would take a request even after it closed.
     fn await_request(&self, lane: usize) {
         let is_open = || self.open.load(Relaxed) >> lane & 1 == 1;
+        let steer = || {
+            let mut state = self.state.lock();
+            is_open() && self.steer(&mut state)
+        };
+        if self.survey_due.load(Relaxed) {
+            steer();
+        }
         if is_open() && self.has_request(Duration::ZERO) {
             return MISSED.set(0);
         }
@@ -275,12 +294,8 @@ impl Pace {
             }
         }
         MISSED.set(MISSED.get().wrapping_add(1));
-        if (MISSED.get().is_power_of_two() || MISSED.get().is_multiple_of(MOST_MISSES)) && is_open()
-        {
-            let mut state = self.state.lock();
-            if is_open() && !self.steer(&mut state) {
-                self.back_off(&mut state);
-            }
+        if MISSED.get().is_power_of_two() || MISSED.get().is_multiple_of(MOST_MISSES) {
+            steer();
         }
         loop {
             if !is_open() {

@@ -115,3 +115,20 @@ fn moves_that_race_each_other_carry_nothing_out_of_a_rule() {
     });
     assert!(carried > 0 && ["a", "b"].iter().any(|dir| fx.workspace.has(format!("{dir}/box/key"))));
 }
+
+/// A process in `execve` holds a lock that reading its `/proc` entry needs, while it waits for the
+/// daemon to answer the close of a descriptor.
+#[test]
+fn programs_that_exec_with_files_open_amid_dense_requests_all_finish() {
+    let fx = Fixture::new();
+    fx.workspace.write("file", "");
+    let view = fx.mount([]);
+    let program = "import os
+for _ in range(150):
+    if os.fork() == 0:
+        held = [os.open('file', os.O_RDWR) for _ in range(200)]
+        os.execv('/bin/true', ['true'])
+    assert os.wait()[1] == 0
+print('done')";
+    assert_eq!(fx.command("python3").args(["-c", program]).dir(&view).ok(), "done\n");
+}
