@@ -62,7 +62,7 @@ pub struct Locks {
 struct Table {
     records: HashMap<NodeId, Records>,
     flocks: HashMap<NodeId, HashMap<HandleId, Strength>>,
-    /// Which owner waits for which.
+    /// Which owner has waited for which since the last change.
     waits: Vec<(u64, u64)>,
 }
 
@@ -154,7 +154,7 @@ impl View {
         } else if let Some(records) = table.records.get_mut(&lock.node) {
             records.release(span, |hold| hold.owner == lock.owner);
         }
-        self.locks.changed.notify_all();
+        self.locks.wake(table);
         Ok(Attempt::Done)
     }
 
@@ -251,8 +251,14 @@ impl Locks {
         if let Some(records) = table.records.get_mut(&node) {
             edit(records);
             table.tidy(node);
-            self.changed.notify_all();
+            self.wake(&mut table);
         }
+    }
+
+    /// A waiter that has yet to run may be waiting no more, so it must not count towards a deadlock.
+    fn wake(&self, table: &mut Table) {
+        table.waits.clear();
+        self.changed.notify_all();
     }
 }
 

@@ -29,7 +29,7 @@ impl View {
     pub fn cancel(&self, wait: &Wait) {
         wait.cancelled.store(true, Ordering::Relaxed);
         wait.thread.get().inspect(|thread| thread.interrupt());
-        self.locks.changed.notify_all();
+        self.locks.wake(&mut self.locks.table.lock());
     }
 
     pub(super) fn wait_briefly(&self, lock: &Lock) -> Result<()> {
@@ -85,9 +85,6 @@ impl View {
         }
         table.waits.push((waiter, holder));
         self.locks.changed.wait(table);
-        if let Some(index) = table.waits.iter().position(|wait| *wait == (waiter, holder)) {
-            table.waits.swap_remove(index);
-        }
         Ok(())
     }
 }

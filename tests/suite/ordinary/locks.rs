@@ -206,6 +206,21 @@ fn a_deadlock_within_the_view_is_reported() {
     eventually("one is refused", || refused(&first) || refused(&second));
 }
 
+/// The others hold nothing while they wait, so there is never a cycle.
+#[test]
+fn a_wait_that_has_just_ended_is_no_part_of_a_deadlock() {
+    let fx = fixture();
+    let view = fx.mount([]);
+    let mut all = [(); 4].map(|()| Locker::new(&fx, "posix", view.join("file")));
+    let nested = "lock(EXCLUSIVE, 0, 1, True) or lock(EXCLUSIVE, 1, 1, True) or lock(FREE)";
+    let in_turn =
+        "lock(EXCLUSIVE, 1, 1, True) or lock(FREE) or lock(EXCLUSIVE, 0, 1, True) or lock(FREE)";
+    for (locker, steps) in all.iter_mut().zip([nested, in_turn, in_turn, in_turn]) {
+        locker.begin(&format!("any({steps} for _ in range(1000))"));
+    }
+    all.iter_mut().for_each(|locker| assert_eq!(locker.answer(), "ok"));
+}
+
 #[test]
 fn a_counter_under_a_lock_loses_no_update_from_either_side() {
     let by_call = "os.pwrite(fd, b'%08d' % (int(os.pread(fd, 8, 0)) + 1), 0) * 0";
