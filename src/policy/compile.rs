@@ -48,7 +48,7 @@ pub(super) fn compile(
         automaton: Automaton::new(),
         traits: vec![Traits::default(); statements.len()],
         has_any_depth: [false; 2],
-        folding: context.folding,
+        folding: context.folding.get(),
         is_run: context.mode().is_run(),
         merged,
     };

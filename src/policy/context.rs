@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
-use super::folding::{Folding, folds_below, folds_case};
+use super::folding::{Findings, Folding, folds_below, folds_case};
 use super::git::{self, Git};
 use super::host::{Host, Route};
 use super::{Command, Error, Kind, Policy, command};
@@ -89,7 +89,7 @@ pub struct Context {
     pub(super) host: Host,
     pub(super) environment: Environment,
     pub(super) git: Arc<Git>,
-    pub(super) folding: Folding,
+    pub(super) folding: Arc<Findings>,
     /// Canonical, and outside the workspace.
     pub(super) temp_dirs: Vec<PathBuf>,
     /// The workspace, home, temp and `$PWD` as the caller spells them, perhaps through links.
@@ -144,11 +144,11 @@ impl Context {
         };
         Ok(Self {
             git: Git::discover(&host, &home, &environment).into(),
-            folding: Folding {
+            folding: Findings::new(Folding {
                 workspace: folds_case(&host, &host.workspace)
                     || folds_below(&host, &host.workspace),
                 home: folds_case(&host, &home),
-            },
+            }),
             temp_dirs: temp_dirs(temps.into_iter().flatten(), &host, &home),
             dirs: Dirs::new(&home, |name| environment.path(name)),
             granted_routes: Mutex::default(),
@@ -170,7 +170,7 @@ impl Context {
             host: self.host.try_clone()?,
             environment: self.environment.clone(),
             git: self.git.clone(),
-            folding: self.folding,
+            folding: self.folding.clone(),
             temp_dirs: self.temp_dirs.clone(),
             spelled: self.spelled.clone(),
             installation: self.installation.clone(),
@@ -186,7 +186,7 @@ impl Context {
 
     /// Overrides what was probed.
     pub fn with_folding(self, folding: Folding) -> Self {
-        Self { folding, ..self }
+        Self { folding: Findings::new(folding), ..self }
     }
 
     /// Names the canonical place of the session's own mount, which the policy then never enters.

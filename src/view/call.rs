@@ -77,7 +77,7 @@ impl View {
         if op == Op::Rename {
             act(&Call {
                 view: self,
-                policy: &self.policy.write(),
+                policy: &self.exclusive_policy(),
                 caller,
                 op,
                 approved: Cell::new(None),
@@ -85,7 +85,7 @@ impl View {
         } else {
             act(&Call {
                 view: self,
-                policy: &self.policy.read(),
+                policy: &self.shared_policy(),
                 caller,
                 op,
                 approved: Cell::new(None),

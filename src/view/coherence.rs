@@ -185,7 +185,7 @@ impl View {
             Event::Lost => {
                 self.watches.distrust();
                 let mut nodes = self.nodes.lock();
-                stale.names.extend(nodes.take_absent());
+                stale.names.extend(nodes.absent.take_all());
                 stale.objects.extend(nodes.ids().flat_map(|id| nodes.names(id)).cloned());
                 stale.contents.extend(nodes.tops().map(|(id, _)| id));
             }
@@ -195,7 +195,7 @@ impl View {
                     if deleted {
                         // A directory made at once may get the same node, which needs a new watch.
                         self.watches.remove(id, || None);
-                        stale.names.extend(nodes.take_absent());
+                        stale.names.extend(nodes.absent.take_in(id));
                     }
                     stale.directory(&nodes, id);
                 }

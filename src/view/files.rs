@@ -11,7 +11,7 @@ use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::call::InHand;
-use super::{Stat, View, disk};
+use super::{Stat, View, disk, folding};
 use crate::policy::{Kind, Policy, Read};
 
 /// The kernel's own limit on symlinks in one path.
@@ -53,7 +53,16 @@ impl Reached {
 impl View {
     /// `path` is absolute, or relative to the workspace.
     pub fn reach(&self, path: &Path) -> Result<Reached, Unreachable> {
-        let policy = self.policy.read();
+        loop {
+            let policy = self.shared_policy();
+            let reached = self.walk(&policy, path);
+            if !policy.misses_folding() {
+                return reached;
+            }
+        }
+    }
+
+    fn walk(&self, policy: &Policy, path: &Path) -> Result<Reached, Unreachable> {
         let workspace = policy.workspace();
         let mut ahead = names(&policy.context().respell(path));
         let mut as_spelled = PathBuf::new();
@@ -71,9 +80,10 @@ impl View {
                 }
                 break;
             }
-            let found = self.hold_visible(&policy, &at)?;
+            let found = self.hold_visible(policy, &at)?;
+            folding::probe(policy, &at, &found.stat, || true, |it| disk::reopen(&found.file, it));
             match found.stat.format {
-                _ if ahead.is_empty() => return confirm(&policy, &found).map(|()| found),
+                _ if ahead.is_empty() => return confirm(policy, &found).map(|()| found),
                 FileType::Directory => {}
                 FileType::Symlink if links < MOST_LINKS => {
                     let target = rustix::fs::readlinkat(&found.file, "", Vec::new())?;
@@ -89,7 +99,7 @@ impl View {
 
     /// Judges again once the content has been read, since policy or content may have changed.
     pub fn confirm(&self, reached: &Reached) -> Result<(), Unreachable> {
-        confirm(&self.policy.read(), reached)
+        confirm(&self.shared_policy(), reached)
     }
 
     fn hold_visible(&self, policy: &Policy, path: &Path) -> Result<Reached, Unreachable> {

@@ -13,7 +13,7 @@ use super::nodes::{NodeId, Place, Reunion};
 use super::sqlite::is_journal;
 use super::stat::{Filesystem, Stat};
 use super::store::{Found, Side};
-use super::{Call, Callers, View};
+use super::{Call, Callers, View, folding};
 use crate::policy::{Axis, Cursor, Kind, Read, Storage};
 
 /// For what a watch keeps true. It bounds only changes that raise no event.
@@ -80,10 +80,10 @@ impl<'v> Call<'v> {
             return Ok(Lookup::Absent(Duration::ZERO));
         }
         if folder.watched && slot.storage == Storage::Host {
-            if nodes.note_absent(folder.id, slot.name) {
+            if nodes.absent.insert(folder.id, slot.name) {
                 return Ok(Lookup::Absent(LONG));
             }
-            self.view.coherence.later(|stale| stale.names.extend(nodes.take_absent()));
+            self.view.coherence.later(|stale| stale.names.extend(nodes.absent.take_all()));
         }
         Ok(Lookup::Absent(SHORT))
     }
@@ -91,6 +91,13 @@ impl<'v> Call<'v> {
     /// Hands a visible entry to the kernel.
     pub(super) fn admit(&self, folder: &Folder, slot: &Slot, found: Found) -> Entry {
         let (view, mut stat) = (self.view, found.stat);
+        let is_new = || {
+            let nodes = view.nodes.lock();
+            !nodes.child(folder.id, slot.name).is_some_and(|id| nodes.stands_for(id, &found.stat))
+        };
+        folding::probe(self.policy, &slot.path, &stat, is_new, |flags| {
+            disk::beneath(folder.directory.on(Side::Host)?, slot.name.as_ref(), flags)
+        });
         let node = view.nodes.lock().admit(folder.id, slot.name, &stat, |place| {
             self.reunion(place, &slot.cursor, &slot.path, &found)
         });

@@ -3,6 +3,7 @@
 //! Every request becomes a [`Call`], which holds the policy still while it judges and acts.
 //! Nothing here speaks FUSE: the kernel's caches are reached through [`KernelCache`].
 
+mod absent;
 mod ask;
 mod attributes;
 mod call;
@@ -12,6 +13,7 @@ mod data;
 mod disk;
 mod disposal;
 mod files;
+mod folding;
 mod handles;
 mod listing;
 mod locks;
@@ -129,7 +131,7 @@ impl View {
     }
 
     pub fn policy(&self) -> Arc<Policy> {
-        self.policy.read().clone()
+        self.shared_policy().clone()
     }
 
     pub fn callers(&self) -> Callers {

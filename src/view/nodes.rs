@@ -6,7 +6,7 @@
 //!   are hard links with one verdict, and a directory has one name.
 //! - Names here are what the kernel was told. Whoever uses one verifies it against the disk.
 
-use std::collections::hash_map::{Entry, RandomState};
+use std::collections::hash_map::RandomState;
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, Hash};
 use std::os::fd::OwnedFd;
@@ -17,13 +17,12 @@ use foldhash::HashMap;
 use rustix::fs::FileType;
 use smallvec::SmallVec;
 
+use super::absent::Absent;
 use super::size::KnownSize;
 use super::stat::Stat;
 
 /// Opening a file verifies each of its node's names, so further hard links get further nodes.
 const MOST_NAMES: usize = 16;
-/// The kernel never says when it drops a negative entry, so their record needs a bound.
-const MOST_ABSENT: usize = 32 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub u64);
@@ -91,7 +90,7 @@ pub struct Nodes {
     /// The latest alias of each inode number that has one.
     aliases: HashMap<u64, NodeId>,
     next_alias: u64,
-    absent: HashMap<(NodeId, u64), Box<OsStr>>,
+    pub absent: Absent,
     /// Keyed, so that nobody can choose names that collide.
     hasher: RandomState,
 }
@@ -106,7 +105,7 @@ impl Nodes {
             orphans: HashMap::default(),
             aliases: HashMap::default(),
             next_alias: 1 << 63,
-            absent: HashMap::default(),
+            absent: Absent::default(),
             hasher: RandomState::new(),
         }
     }
@@ -297,7 +296,7 @@ impl Nodes {
         }
         let hash = self.hasher.hash_one(name);
         self.children.entry(parent).or_default().insert(hash, id);
-        self.absent.remove(&(parent, hash));
+        self.absent.remove(parent, name);
         self.orphans.remove(&id);
     }
 
@@ -371,6 +370,7 @@ impl Nodes {
             self.detach(id, &name.name);
         }
         self.children.remove(&id);
+        drop(self.absent.take_in(id));
         self.drop_names(id);
         self.orphans.remove(&id);
         if let Some(node) = self.nodes.remove(&id) {
@@ -379,24 +379,6 @@ impl Nodes {
         shrink(&mut self.children);
         shrink(&mut self.orphans);
         shrink(&mut self.nodes)
-    }
-
-    /// Records that the kernel will cache a name as absent, unless the record is full.
-    pub fn note_absent(&mut self, parent: NodeId, name: &OsStr) -> bool {
-        let has_room = self.absent.len() < MOST_ABSENT;
-        match self.absent.entry((parent, self.hasher.hash_one(name))) {
-            Entry::Vacant(slot) if has_room => drop(slot.insert(name.into())),
-            Entry::Vacant(_) => return false,
-            Entry::Occupied(_) => {}
-        }
-        true
-    }
-
-    /// Empties the record of absent names; the caller must expire each.
-    pub fn take_absent(&mut self) -> impl Iterator<Item = Name> + use<> {
-        std::mem::take(&mut self.absent)
-            .into_iter()
-            .map(|((parent, _), name)| Name { parent, name })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{FileType, Statx, StatxFlags, StatxTimestamp};
+use rustix::fs::{FileType, Statx, StatxAttributes, StatxFlags, StatxTimestamp};
 
 use crate::policy::Kind;
 
@@ -25,6 +25,7 @@ pub struct Stat {
     /// Unique across filesystems, and the real inode number on the workspace's own.
     pub number: u64,
     pub filesystem: Filesystem,
+    pub is_mount_root: bool,
     pub format: FileType,
     pub permissions: u16,
     pub links: u32,
@@ -45,6 +46,7 @@ impl Stat {
         Stat {
             number,
             filesystem,
+            is_mount_root: raw.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
             format: FileType::from_raw_mode(raw.stx_mode.into()),
             permissions: raw.stx_mode & 0o7777,
             links: raw.stx_nlink,

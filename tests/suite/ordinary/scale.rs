@@ -56,6 +56,20 @@ fn memory_follows_what_the_kernel_holds() {
 }
 
 #[test]
+fn names_that_were_absent_are_forgotten_with_their_directory() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    let probe_and_remove = |round: usize| {
+        let dir = view.mkdir("dir");
+        (0..500).for_each(|name| assert!(!dir.has(format!("{round}-{name:0240}"))));
+        fs::remove_dir(&dir).unwrap();
+        daemon_status(&view, "RssAnon")
+    };
+    let kib: Vec<_> = (0..24).map(probe_and_remove).collect();
+    assert!(kib[23] < kib[3] + 1500, "2,400 KiB of names have come and gone: {kib:?}");
+}
+
+#[test]
 fn a_tree_deeper_than_the_longest_path_works_and_is_judged() {
     const DESCEND: &str = "
 import os
@@ -147,12 +161,15 @@ fn a_workspace_spans_filesystems_whose_inode_numbers_collide() {
 fn another_spelling_is_the_same_file_and_gets_past_no_deny_where_case_is_folded() {
     let script = r#"
         at=$host/$0; mkdir -p $at; truncate -s 4m disk; mkntfs -FQq disk 2> /dev/null
-        lowntfs-3g -o ignore_case disk $at
         start() { serve --deny-read ./$0/secrets --deny-read '*.pem' --deny-write ./$0/docs/locked; }
+        if [ $1 = unmounted ]; then start; lists $view/$0 ''; fi
+        lowntfs-3g -o ignore_case disk $at
         if [ $1 = empty ]; then start; fi
         mkdir $at/{secrets,docs}; echo canary | tee $at/{secrets/key,.env,docs/locked,a.pem} > /dev/null
         if [ $1 = filled ]; then start; fi
-        cd $view/$0; soon holds Docs/Locked canary
+        if [ $2 = service ] && axisfs files read $0/SECRETS/key > /dev/null; then false; fi
+        soon holds $view/$0/Docs/Locked canary; cd $view/$0
+        axisfs files read $0/DOCS/locked > /dev/null
         for name in SECRETS/key Secrets .ENV A.PEM; do [ ! -e $name ]; done
         for attempt in 'echo > DOCS/Locked' 'rm -f docs/LOCKED' 'mv DOCS other' 'echo > .Env' 'ln Docs/LOCKED x'; do
             if (eval "$attempt") 2> /dev/null; then false; fi
@@ -160,7 +177,14 @@ fn another_spelling_is_the_same_file_and_gets_past_no_deny_where_case_is_folded(
         holds $at/docs/locked canary; holds $at/.env canary
         echo one > File; holds FILE one; echo three > file; holds File three
         touch DOCS/new; [ -e docs/NEW ]; rm FILE; soon [ ! -e File ]"#;
-    for place_and_state in [[".", "filled"], [".", "empty"], ["below", "filled"]] {
-        in_roots_namespace(&Fixture::new(), script).args(place_and_state).ok();
+    // Where the filesystem is, its state when the session starts, and what meets it first.
+    for case in [
+        [".", "filled", "mount"],
+        [".", "empty", "mount"],
+        ["below", "filled", "mount"],
+        ["below", "unmounted", "mount"],
+        ["below", "unmounted", "service"],
+    ] {
+        in_roots_namespace(&Fixture::new(), script).args(case).ok();
     }
 }
