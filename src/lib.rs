@@ -1,5 +1,5 @@
-//! A view of real files in which every read is judged against a read axis, and every change
-//! against a write axis intersected with it.
+//! A FUSE filesystem that puts a policy between a program and real files: one axis says what it
+//! may see, and a second which of that it may change.
 //!
 //! Imports run one way, down this list: `cli`, `sandbox`, `session`, `fuse`, `view`, [`policy`],
 //! `sys`.

@@ -29,11 +29,11 @@ impl Waiting {
         Parked { waiting: self.clone(), request }
     }
 
-    /// A request that is not parked ends soon by itself. If its handler is about to park it,
-    /// fuser repeats the interrupt when that returns, as it does after `EAGAIN`.
+    /// `EAGAIN` has fuser repeat the interrupt until the request is answered. That also covers one
+    /// whose handler has yet to park it.
     pub fn interrupt(&self, request: RequestId) -> Result<(), Errno> {
-        let Some(cancel) = self.0.lock().get(&request.0).cloned() else { return Ok(()) };
-        cancel();
+        let cancel = self.0.lock().get(&request.0).cloned();
+        cancel.inspect(|cancel| cancel());
         Err(Errno::EAGAIN)
     }
 }

@@ -156,7 +156,10 @@ pub fn main() -> io::Result<()> {
         nix::sys::signal::kill(nix::unistd::Pid::this(), DAEMON_GONE)
     });
     gone.wait()?;
-    aftermath::close_down(rustix::stdio::stdout(), rustix::stdio::stdin())
+    let closed = aftermath::close_down(rustix::stdio::stdout(), rustix::stdio::stdin());
+    // A walker that still waits for an answer would keep the device open, and so wait forever.
+    rustix::stdio::dup2_stdout(rustix::stdio::stdin())?;
+    closed
 }
 
 /// Until the daemon's end of the queue is closed.

@@ -46,7 +46,6 @@ thread_local! {
 
 pub struct Pace {
     threads: usize,
-    most_lanes: usize,
     device: OnceLock<OwnedFd>,
     machine: Machine,
     /// Threads that called since the last tick, by a hash of their id.
@@ -75,7 +74,8 @@ struct State {
     /// Counts the times that they were called back.
     round: u64,
     lanes: Vec<Lane>,
-    /// The mount is gone, or there can be no lanes.
+    most_lanes: usize,
+    /// The mount is gone.
     ended: bool,
 }
 
@@ -97,7 +97,6 @@ impl Pace {
         Pace {
             // Enough for requests that wait for the disk not to hold up the rest.
             threads: machine.cores.clamp(4, 16) + most_lanes,
-            most_lanes,
             device: OnceLock::new(),
             machine,
             callers: Default::default(),
@@ -115,6 +114,7 @@ impl Pace {
                 resting: 0,
                 round: 0,
                 lanes: Vec::new(),
+                most_lanes,
                 ended: false,
             }),
             lanes_changed: Condvar::new(),
@@ -147,12 +147,13 @@ impl Pace {
         let busy = self.busy.fetch_sub(1, Relaxed) - 1;
         let dense = now - std::mem::replace(&mut state.last, now) < GAP && now > state.closed_until;
         state.streak = if dense { state.streak.saturating_add(1) } else { 0 };
-        if state.resting == 0 && (state.streak < STREAK || state.ended) {
+        if state.resting == 0 && (state.streak < STREAK || state.ended || state.most_lanes == 0) {
             return;
         }
         ON_EXIT.with(|ending| _ = ending.get_or_init(|| Ending(self.clone())));
         let others_waiting = self.threads > state.lanes.len() + state.resting + busy + 1;
-        if state.lanes.len() < self.most_lanes && others_waiting {
+        // Only while a worker rests, so that one is left whose exit tells the lanes of the end.
+        if state.resting > 0 && state.lanes.len() < state.most_lanes && others_waiting {
             return self.become_lane(state);
         }
         // The kernel wakes a waiting worker for each request, so lanes open once none is left.
@@ -169,7 +170,7 @@ impl Pace {
 
     fn become_lane(&self, mut state: MutexGuard<State>) {
         if crate::sys::priority::become_idle().is_err() {
-            state.ended = true;
+            state.most_lanes = state.lanes.len();
             return self.call_back(&mut state);
         }
         let lane = state.lanes.len();
