@@ -224,7 +224,10 @@ impl<'v> Call<'v> {
         let view = self.view;
         let retry = view.retries.take(self.caller.pid);
         match self.hold_by_name(subject, flags) {
-            Ok(held) => return Ok(held),
+            Ok(held) if retry.is_some() || flags == OFlags::PATH || self.op != Op::Open => {
+                return Ok(held);
+            }
+            Ok(held) => return self.unless_just_moved(subject.id).map(|()| held),
             Err(
                 Errno::NOENT
                 | Errno::NOTDIR
@@ -253,6 +256,16 @@ impl<'v> Call<'v> {
             return reopen(handle.file().as_fd());
         }
         view.retries.expect(self.caller.pid, subject.id);
+        Err(Errno::STALE)
+    }
+
+    /// A node follows a directory that the host moved, for whoever works in it. A request that
+    /// came by the old path must look again.
+    pub(super) fn unless_just_moved(&self, id: NodeId) -> Result<()> {
+        if !self.view.nodes.lock().was_just_moved(id) {
+            return Ok(());
+        }
+        self.view.retries.expect(self.caller.pid, id);
         Err(Errno::STALE)
     }
 

@@ -85,6 +85,9 @@ impl<'v> Call<'v> {
     ) -> Result<(Entry, Opening)> {
         self.view.handles.check_room()?;
         let mut folder = self.folder(parent)?;
+        if self.view.retries.take(self.caller.pid).is_none() {
+            self.unless_just_moved(parent)?;
+        }
         let slot = folder.slot(name);
         let verdict = self.may_create(&slot, Kind::Absent)?;
         let created = folder.directory.make_room(name, slot.storage).and_then(|side| {

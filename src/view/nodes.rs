@@ -12,6 +12,7 @@ use std::hash::{BuildHasher, Hash};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rustix::fs::FileType;
@@ -23,6 +24,8 @@ use super::stat::Stat;
 
 /// Opening a file verifies each of its node's names, so further hard links get further nodes.
 const MOST_NAMES: usize = 16;
+/// How long a request may take to arrive after the kernel has walked its path.
+const IN_FLIGHT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub u64);
@@ -90,6 +93,8 @@ pub struct Nodes {
     /// The latest alias of each inode number that has one.
     aliases: HashMap<u64, NodeId>,
     next_alias: u64,
+    /// Directories that the host moved, and when their nodes followed.
+    moved: HashMap<NodeId, Instant>,
     pub absent: Absent,
     /// Keyed, so that nobody can choose names that collide.
     hasher: RandomState,
@@ -105,6 +110,7 @@ impl Nodes {
             orphans: HashMap::default(),
             aliases: HashMap::default(),
             next_alias: 1 << 63,
+            moved: HashMap::default(),
             absent: Absent::default(),
             hasher: RandomState::new(),
         }
@@ -249,10 +255,24 @@ impl Nodes {
         }
         match reunite(&place) {
             Reunion::Join => {}
-            Reunion::Move => self.disown(id, place.paths[0].clone()),
+            Reunion::Move => {
+                self.moved.retain(|_, when| when.elapsed() < IN_FLIGHT);
+                self.moved.insert(id, Instant::now());
+                self.disown(id, place.paths[0].clone());
+            }
             Reunion::Separate => return None,
         }
         Some(id)
+    }
+
+    /// Whether a request may have reached this node by a path that the host has since moved away.
+    pub fn was_just_moved(&mut self, id: NodeId) -> bool {
+        if self.moved.is_empty() {
+            return false;
+        }
+        self.moved.retain(|_, when| when.elapsed() < IN_FLIGHT);
+        std::iter::successors(Some(id), |&id| Some(self.get(id)?.name.as_ref()?.parent))
+            .any(|ancestor| self.moved.contains_key(&ancestor))
     }
 
     fn insert(&mut self, stat: &Stat) -> NodeId {
