@@ -54,7 +54,9 @@ impl Mountpoint {
             Err(Errno::PERM) => {}
             other => return Ok(other?),
         }
-        let output = Command::new("fusermount3").args(["-u", "-z", "--"]).arg(&self.0).output();
+        let run = |helper| Command::new(helper).args(["-u", "-z", "--"]).arg(&self.0).output();
+        // fuser mounts with this one too when PATH has none, and what it mounted must come off.
+        let output = run("fusermount3").or_else(|_| run("/bin/fusermount3"));
         match output.map_err(|error| io::Error::other(format!("fusermount3: {error}")))? {
             output if output.status.success() => Ok(()),
             output => {

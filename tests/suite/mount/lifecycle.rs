@@ -166,3 +166,12 @@ fn a_live_mount_is_not_taken_for_a_dead_one() {
     assert_eq!(std::io::read_to_string(file).unwrap(), "text");
     assert_errno(fs::write(view.join("file"), ""), Errno::ACCESS);
 }
+
+#[test]
+fn what_mounts_with_no_helper_on_the_path_also_unmounts() {
+    let fx = fixture();
+    let view = fx.mountpoint();
+    fx.axisfs(["mount", "."]).arg(&*view).env("PATH", "/nonexistent").ok();
+    fx.axisfs(["unmount"]).arg(&*view).env("PATH", "/nonexistent").ok();
+    assert!(!is_mounted(&view));
+}
