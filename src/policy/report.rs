@@ -150,8 +150,8 @@ impl Policy {
     pub fn withheld_notice(&self) -> Option<String> {
         Some(format!(
             "{} is denied but tracked by git. Such a file stays listed so that it does not look \
-             deleted; what was committed is still in git's history, and git will fail where it must \
-             re-read or replace the file",
+             deleted; what was committed is still in git's history, and git commands that open or \
+             overwrite the file will fail",
             self.context().git.first_withheld.get()?.display(),
         ))
     }
