@@ -6,7 +6,7 @@ from statistics import median
 from typing import Callable
 
 from . import report
-from .peers import FUSE_RIVALS, PEERS
+from .peers import FUSE_RIVALS, PEERS, Shell
 from .site import Failure
 
 
@@ -40,7 +40,7 @@ def cold_and_warm(name, tree, script, targets=("", "")):
     )
 
 
-def attempt(site, job, name):
+def attempt(site, job, name, timed=Shell.time):
     """Returns the seconds and the result of each step."""
     site.sh(f"{job.after}\n{job.before}", job.tree)
     if job.before or job.after:
@@ -53,7 +53,7 @@ def attempt(site, job, name):
         with PEERS[name].shell(site, job.tree) as shell:
             seconds, results = [], []
             for step in job.steps:
-                took, output = shell.time(step.script)
+                took, output = timed(shell, step.script)
                 seconds.append(took)
                 results.append((output, step.check and site.sh(step.check, job.tree)))
             return seconds, results

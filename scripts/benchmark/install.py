@@ -21,6 +21,7 @@ PACKAGES = {
     "io": ["cc:gcc"],
     "builds": ["cc:gcc", "make", "/usr/share/doc/python3-venv:python3-venv", *NODE],
 }
+PACKAGES["profile"] = ["perf:linux-perf", *PACKAGES["builds"]]
 
 RUST_PROJECT = """
 mkdir src .cargo
@@ -62,6 +63,7 @@ DOWNLOADS = {
     "srt": {"srt": "npm install --prefix . @anthropic-ai/sandbox-runtime@0.0.84"},
     "builds": {"rust": RUST_PROJECT, "node": NODE_PROJECT, "python": PYTHON_PROJECT},
 }
+DOWNLOADS["profile"] = DOWNLOADS["builds"]
 
 
 def with_common(script, *arguments, cwd=REPOSITORY):

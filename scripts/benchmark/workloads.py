@@ -7,6 +7,7 @@ from statistics import median
 from . import trees
 from .compare import Comparison, Job, Step, cold_and_warm
 from .peers import FUSE_RIVALS
+from .profile import Profile
 
 FIND = r"find . -name .git -prune -o -printf '%s %m %p\n' | wc -lc"
 RG = "rg --no-ignore --count needle . | sort | cksum || [ $? = 1 ]"
@@ -182,4 +183,9 @@ SECTIONS = {
         has_targets=False,
     ),
     "scaling": Comparison("Trees of three sizes", ["bare", "mount", "run"], SCALING, print_growth),
+    "profile": Profile(
+        "Requests and CPU milliseconds of the table and the builds, as root",
+        ["bare", "run"],
+        TABLE | BUILDS,
+    ),
 }
