@@ -64,17 +64,7 @@ impl Refused {
 
     /// A line about the session itself. The rule's source says what happened.
     pub(super) fn notice(op: Op, path: &Path, rule: Rule, count: u64) -> Self {
-        let (axis, rule) = (Axis::Read, Some(&rule));
-        let refusal = Refusal {
-            op,
-            path,
-            axis,
-            ask: false,
-            withheld: false,
-            unreadable: false,
-            rule,
-            pid: 0,
-        };
+        let refusal = Refusal::new(op, path, Axis::Read, Some(&rule), 0);
         let daemon = Process { pid: std::process::id(), command: "axisfs".into() };
         Self { count, ..Self::new(&refusal, daemon) }
     }

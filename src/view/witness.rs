@@ -70,6 +70,13 @@ pub struct Refusal<'a> {
     pub pid: u32,
 }
 
+impl<'a> Refusal<'a> {
+    /// An outright denial of a path that is otherwise readable.
+    pub fn new(op: Op, path: &'a Path, axis: Axis, rule: Option<&'a Rule>, pid: u32) -> Self {
+        Self { op, path, axis, ask: false, withheld: false, unreadable: false, rule, pid }
+    }
+}
+
 /// Called on a request's thread before it is answered, so it must be quick and must not call
 /// back into the view.
 pub trait Witness: Send + Sync {
