@@ -77,7 +77,6 @@ impl Session {
             let cause = format!("a session has {MOST_DESCENDANTS} descendants at most");
             return Err(Code::Failed.because(cause));
         }
-        crate::sys::memory::map_large_blocks();
         let rules = self.rules.lock();
         if let Some(fault) = rules.fault_rule() {
             return Err(Code::Failed.because(fault.source));

@@ -92,6 +92,7 @@ pub struct Session {
 impl Session {
     /// Takes a name. Starts no thread: clients wait until [`Session::open`].
     pub fn new(policy: Policy, options: Options) -> io::Result<Arc<Session>> {
+        crate::sys::memory::keep_heap_small();
         Session::start(Rules::new(policy), options, None)
     }
 

@@ -9,12 +9,15 @@ pub fn release_unused() {
     }
 }
 
-/// Keeps large blocks out of the heap. Once one has been freed glibc would put the next there, and
-/// so have to zero every page of a worker's mostly untouched buffer.
-pub fn map_large_blocks() {
+/// For a daemon, before it starts threads.
+pub fn keep_heap_small() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer and only changes a setting.
+    // SAFETY: these take no pointer and only change settings.
     unsafe {
+        // With a heap for each thread, every one would in time grow to the daemon's peak.
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+        // Once a large block has been freed glibc would put the next in the heap, and so have to
+        // zero every page of a worker's mostly untouched buffer.
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
     }
 }
