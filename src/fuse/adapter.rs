@@ -77,13 +77,13 @@ impl Adapter {
     fn reply_opened(&self, reply: ReplyOpen, opening: Result<Opening>) {
         let lend = |file: BorrowedFd| Some(Arc::new(reply.open_backing(file).ok()?) as Backing);
         match opening.map(|opening| self.finish_open(opening, lend)) {
-            Ok(opened) => {
+            Ok(opened) => self.view.after_open(opened, |opened| {
                 let (handle, flags) = (FileHandle(opened.handle.0), convert::opened_flags(&opened));
                 match convert::backing(&opened) {
                     Some(backing) => reply.opened_passthrough(handle, flags, backing),
                     None => reply.opened(handle, flags),
                 }
-            }
+            }),
             Err(error) => reply.error(errno(error)),
         }
     }

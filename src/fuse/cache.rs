@@ -1,55 +1,70 @@
 //! Telling the kernel what to forget.
+//!
+//! Errors are ignored: the kernel refuses only what it no longer holds, or everything once the
+//! mount is gone.
 
-use std::ffi::OsStr;
-use std::io;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 
-use fuser::{INodeNo, Notifier};
+use fuser::{Filesystem, INodeNo, Notifier, Session};
 
 use super::companion::{Companion, Job};
-use crate::view::{KernelCache, NodeId};
+use super::courier::Courier;
+use crate::view::{KernelCache, Name, NodeId};
 
 pub struct Cache {
-    pub notifier: Notifier,
-    pub companion: Option<Companion>,
+    notifier: Notifier,
+    /// Two, so that pages never wait for a directory.
+    names: Courier,
+    pages: Courier,
+    companion: Option<Companion>,
+}
+
+impl Cache {
+    pub fn new(session: &Session<impl Filesystem>, companion: Option<Companion>) -> Cache {
+        let courier = || Courier::new(session.notifier(), session.as_fd().as_raw_fd());
+        Cache { notifier: session.notifier(), names: courier(), pages: courier(), companion }
+    }
 }
 
 impl KernelCache for Cache {
-    fn expire_name(&self, parent: NodeId, name: &OsStr) {
-        // Dropping a name outright detaches mounts below it, so it is only for kernels before 6.2.
-        harmless_if_refused(match self.notifier.expire_entry(INodeNo(parent.0), name) {
-            Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
-                self.notifier.inval_entry(INodeNo(parent.0), name)
+    fn expire_names(&self, names: Vec<Name>) {
+        self.names.deliver(|notifier| {
+            for Name { parent, name } in names {
+                let expired = notifier.expire_entry(INodeNo(parent.0), &name);
+                // Dropping a name detaches mounts below it, so that is only for kernels before 6.2.
+                if expired.is_err_and(|error| error.raw_os_error() == Some(libc::ENOTSUP)) {
+                    let _ = notifier.inval_entry(INodeNo(parent.0), &name);
+                }
             }
-            other => other,
         });
     }
 
-    fn drop_name(&self, parent: NodeId, name: &OsStr) {
-        harmless_if_refused(self.notifier.inval_entry(INodeNo(parent.0), name));
+    fn drop_name(&self, Name { parent, name }: Name) {
+        self.names.deliver(move |notifier| _ = notifier.inval_entry(INodeNo(parent.0), &name));
     }
 
     fn drop_attributes(&self, node: NodeId) {
-        harmless_if_refused(self.notifier.inval_inode(INodeNo(node.0), -1, 0));
+        let _ = self.notifier.inval_inode(INodeNo(node.0), -1, 0);
     }
 
-    fn drop_content(&self, node: NodeId) {
-        harmless_if_refused(self.notifier.inval_inode(INodeNo(node.0), 0, 0));
+    fn drop_contents(&self, nodes: Vec<NodeId>) {
+        self.pages.deliver(|notifier| nodes.into_iter().for_each(|id| drop_content(notifier, id)));
     }
 
-    fn preload(&self, node: NodeId, content: &[u8]) -> bool {
-        self.notifier.store(INodeNo(node.0), 0, content).is_ok()
+    fn drop_idle_content(&self, node: NodeId) {
+        drop_content(&self.notifier, node);
+    }
+
+    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> bool {
+        self.notifier.store(INodeNo(node.0), offset, content).is_ok()
     }
 
     fn prune(&self, nodes: &[NodeId]) {
         for batch in nodes.chunks(512) {
             let batch: Vec<_> = batch.iter().map(|node| INodeNo(node.0)).collect();
-            harmless_if_refused(self.notifier.prune(&batch));
+            let _ = self.notifier.prune(&batch);
         }
-    }
-
-    fn extend(&self, node: NodeId, size: u64) {
-        harmless_if_refused(self.notifier.store(INodeNo(node.0), size, &[]));
     }
 
     fn warm(&self, directory: &Path) {
@@ -61,5 +76,6 @@ impl KernelCache for Cache {
     }
 }
 
-/// The kernel refuses only what it no longer holds, or everything once the mount is gone.
-fn harmless_if_refused(_: io::Result<()>) {}
+fn drop_content(notifier: &Notifier, node: NodeId) {
+    let _ = notifier.inval_inode(INodeNo(node.0), 0, 0);
+}

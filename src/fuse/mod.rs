@@ -5,6 +5,7 @@ mod asking;
 mod cache;
 pub mod companion;
 mod convert;
+mod courier;
 mod descriptor;
 mod locks;
 mod mountpoint;

@@ -2,17 +2,18 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL, SessionUnmounter};
 use nix::sys::signal::{SigSet, Signal};
+use rustix::fs::CWD;
 
 use super::adapter::Adapter;
 use super::cache::Cache;
-use super::companion::{Companion, Entrance};
+use super::companion::{Companion, Entrance, device_at};
 use super::mountpoint::{NAME, check_device};
 use super::pace::Pace;
 use crate::view::{Callers, View};
@@ -25,6 +26,8 @@ pub struct Server {
     workers: JoinHandle<io::Result<()>>,
     follower: JoinHandle<()>,
     unmounter: SessionUnmounter,
+    /// Where this process mounted the view, and the device that the view is.
+    place: Option<(PathBuf, u64)>,
 }
 
 impl Server {
@@ -45,7 +48,8 @@ impl Server {
             Entrance::Path(at.into()),
             Duration::ZERO,
         )?;
-        Server::start(view, session, Some(companion), ended)
+        let place = Some((at.into(), device_at(CWD, at)?));
+        Ok(Server { place, ..Server::start(view, session, Some(companion), ended)? })
     }
 
     /// Serves a device that somebody else has mounted. Giving the mount's `root` allows for a
@@ -79,13 +83,15 @@ impl Server {
         ended: impl FnOnce() + Send + 'static,
     ) -> io::Result<Server> {
         abort_on_panic();
-        view.connect(Arc::new(Cache { notifier: session.notifier(), companion }));
+        view.connect(Arc::new(Cache::new(&session, companion)));
         let unmounter = session.unmount_callable();
         let followed = view.clone();
         let follower = thread::Builder::new().name("follow-host".into()).spawn(move || {
             // Without this thread the kernel would go on trusting what it has cached.
             followed.follow_host().expect("cannot follow the host's changes");
         })?;
+        let polled = view.clone();
+        thread::Builder::new().name("poll-files".into()).spawn(move || polled.poll_open_files())?;
         let workers = thread::Builder::new().name("serve".into()).spawn(move || {
             // A write past the daemon's own size limit then fails, and does not end the session.
             let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
@@ -93,7 +99,7 @@ impl Server {
             ended();
             result
         })?;
-        Ok(Server { view, workers, follower, unmounter })
+        Ok(Server { view, workers, follower, unmounter, place: None })
     }
 
     /// Waits until the mount is gone.
@@ -105,7 +111,9 @@ impl Server {
 
     /// Takes the mount away even if it is in use, after which the process may exit.
     pub fn unmount(mut self) -> io::Result<()> {
-        let unmounted = self.unmounter.unmount();
+        // Unmounting goes by path, where another mount may have followed or covered this one.
+        let on_top = self.place.is_some_and(|(at, device)| device_at(CWD, &at) == Ok(device));
+        let unmounted = if on_top { self.unmounter.unmount() } else { Ok(()) };
         // A thread waiting for a lock that an unanswered request holds could never exit.
         self.view.disconnect();
         let _ = self.follower.join();

@@ -48,7 +48,7 @@ impl Session {
         Ok(changed)
     }
 
-    /// Takes up edits to groups and saved grants.
+    /// Takes up edits to groups and saved rules.
     pub(super) fn reload(&self) {
         let mut rules = self.rules.lock();
         let Some(next) = (!self.hello.fixed).then(|| rules.reloaded()).flatten() else { return };

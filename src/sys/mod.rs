@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod descriptors;
+pub mod device;
 pub mod fanotify;
 pub mod fork;
 pub mod interrupt;

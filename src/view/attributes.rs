@@ -45,18 +45,19 @@ impl Call<'_> {
     }
 
     fn attributes(&self, subject: &Subject, stat: Stat) -> Attributes {
-        let (view, id) = (self.view, subject.id);
-        let mut nodes = view.nodes.lock();
-        nodes.get_mut(id).into_iter().for_each(|node| node.show(&stat));
-        let reporter = match stat.is_directory() {
-            true => Some(id),
-            false => nodes.names(id).next().map(|name| name.parent),
+        self.view.nodes.lock().get_mut(subject.id).into_iter().for_each(|node| node.show(&stat));
+        self.view.attributes(subject.id, stat, self.is_watched(subject))
+    }
+
+    /// Whether the host's changes by way of the node's name are reported.
+    pub(super) fn is_watched(&self, subject: &Subject) -> bool {
+        let reporter = match subject.format.is_dir() {
+            true => Some(subject.id),
+            false => self.view.nodes.lock().names(subject.id).next().map(|name| name.parent),
         };
-        drop(nodes);
-        let watched = subject.place.named
+        subject.place.named
             && subject.cursor.storage() != Storage::Scratch
-            && reporter.is_some_and(|directory| view.watches.covers(directory));
-        view.attributes(id, stat, watched)
+            && reporter.is_some_and(|directory| self.view.watches.covers(directory))
     }
 
     pub fn change(

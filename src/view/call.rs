@@ -73,24 +73,11 @@ pub(super) struct InHand<'a>(pub BorrowedFd<'a>, pub FileType);
 
 impl View {
     pub fn call<T>(&self, caller: Caller, op: Op, act: impl FnOnce(&Call) -> T) -> T {
+        let act = |policy: &Policy| {
+            act(&Call { view: self, policy, caller, op, approved: Cell::new(None) })
+        };
         // A rename changes the paths of nodes, and its check must not miss an entry being made.
-        if op == Op::Rename {
-            act(&Call {
-                view: self,
-                policy: &self.exclusive_policy(),
-                caller,
-                op,
-                approved: Cell::new(None),
-            })
-        } else {
-            act(&Call {
-                view: self,
-                policy: &self.shared_policy(),
-                caller,
-                op,
-                approved: Cell::new(None),
-            })
-        }
+        if op == Op::Rename { act(&self.exclusive_policy()) } else { act(&self.shared_policy()) }
     }
 }
 
@@ -179,16 +166,7 @@ impl<'v> Call<'v> {
         axis: Axis,
         rule: Option<&'a Rule>,
     ) -> Refusal<'a> {
-        Refusal {
-            op: self.op,
-            path,
-            axis,
-            ask: false,
-            withheld: false,
-            unreadable: false,
-            rule,
-            pid: self.caller.pid,
-        }
+        Refusal::new(self.op, path, axis, rule, self.caller.pid)
     }
 
     pub(super) fn changed(&self, path: &Path) {
@@ -269,7 +247,7 @@ impl<'v> Call<'v> {
         Err(Errno::STALE)
     }
 
-    fn hold_by_name(&self, subject: &Subject, flags: OFlags) -> Result<Held> {
+    pub(super) fn hold_by_name(&self, subject: &Subject, flags: OFlags) -> Result<Held> {
         let open = |path: &Path, flags| {
             let held = self.view.store.open(path, subject.cursor.storage(), flags)?;
             let same = subject.id == NodeId::ROOT

@@ -36,20 +36,20 @@ const MOST_ANNOUNCED: usize = 64;
 
 /// The kernel's caches of one mount. Paths are relative to its root.
 pub trait KernelCache: Send + Sync {
-    /// Has a name looked up again at its next use.
-    fn expire_name(&self, parent: NodeId, name: &OsStr);
+    /// Has names looked up again at their next use.
+    fn expire_names(&self, names: Vec<Name>);
     /// Forgets a name at once, along with every mount at or below it.
-    fn drop_name(&self, parent: NodeId, name: &OsStr);
-    /// The one call that never waits, and so is safe anywhere.
+    fn drop_name(&self, name: Name);
+    /// Never waits, and so is safe anywhere.
     fn drop_attributes(&self, node: NodeId);
     /// Drops attributes and pages: a file's content, a link's target or a directory's listing.
-    fn drop_content(&self, node: NodeId);
-    /// Fills a file's pages. Says whether it did.
-    fn preload(&self, node: NodeId, content: &[u8]) -> bool;
+    fn drop_contents(&self, nodes: Vec<NodeId>);
+    /// The same without waiting, for a node whose pages no request can have locked.
+    fn drop_idle_content(&self, node: NodeId);
+    /// Puts `content` into a file's pages, and raises its size to cover that. Says whether it did.
+    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> bool;
     /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
     fn prune(&self, nodes: &[NodeId]);
-    /// Raises the size that the kernel has for a file, where that is less. Never waits.
-    fn extend(&self, node: NodeId, size: u64);
     /// Suggests caching the entries of a directory and of those after it. Never waits.
     fn warm(&self, directory: &Path);
     /// Suggests telling the watchers of a path that it changed. Never waits.
@@ -110,13 +110,17 @@ impl Coherence {
             // Without the thread the reply is dropped, which fails its request.
             let _ = crate::sys::priority::spawn("refresh", move || {
                 for (node, done) in refreshes {
-                    kernel.iter().for_each(|kernel| kernel.drop_content(node));
+                    kernel.iter().for_each(|kernel| kernel.drop_contents(vec![node]));
                     done();
                 }
             });
             sender
         });
         let _ = refresher.send((node, Box::new(done)));
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
     }
 
     fn wake(&self) {
@@ -130,18 +134,19 @@ impl View {
         self.coherence.kernel.get_or_init(|| kernel);
     }
 
-    /// Ends [`View::follow_host`].
+    /// Ends [`View::follow_host`] and [`View::poll_open_files`].
     pub fn disconnect(&self) {
         self.flush_mappings();
         self.coherence.stopped.store(true, Ordering::Relaxed);
         self.coherence.wake();
+        self.polled.wake();
     }
 
     /// Passes the host's changes on to the kernel. Needs a thread of its own.
     pub fn follow_host(&self) -> io::Result<()> {
         let (coherence, group) = (&self.coherence, self.watches.group());
         let (mut buffer, mut mounts) = (vec![0; 64 * 1024], Mounts::new()?);
-        while !coherence.stopped.load(Ordering::Relaxed) {
+        while !coherence.is_stopped() {
             let due = coherence.pending.lock().as_ref().map(|(due, _)| *due);
             let wait =
                 due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
@@ -167,6 +172,9 @@ impl View {
                     self.note(Event::Lost, &mut stale, &mut arrivals);
                 }
                 group.drain(&mut buffer, |event| self.note(event, &mut stale, &mut arrivals))?;
+                if !stale.objects.is_empty() {
+                    self.poll_renamed(&stale);
+                }
                 self.invalidate(stale);
                 arrivals.into_iter().for_each(|(parent, names)| self.recognise(parent, &names));
             }
@@ -222,14 +230,15 @@ impl View {
                     continue;
                 };
                 let mut nodes = self.nodes.lock();
-                if let Some(id) = nodes.by_number(found.stat.number) {
-                    self.coherence.later(|stale| stale.attributes.insert(id));
-                }
+                let Some(known) = nodes.by_number(found.stat.number) else { continue };
+                self.coherence.later(|stale| stale.attributes.insert(known));
                 let moved = |place: &_| match found.stat.is_directory() {
                     true => call.reunion(place, &slot.cursor, &slot.path, &found),
                     false => Reunion::Separate,
                 };
+                // A lookup may have got there before the event.
                 if nodes.get(parent).is_some()
+                    && nodes.child(parent, slot.name) != Some(known)
                     && let Some(id) = nodes.reunited(parent, &found.stat, moved)
                 {
                     nodes.attach(id, parent, slot.name);
@@ -276,7 +285,7 @@ impl View {
         let children: Vec<NodeId> = nodes.children(directory).map(|(_, id)| id).collect();
         drop(nodes);
         if let Some(kernel) = self.coherence.kernel() {
-            kernel.drop_content(directory);
+            kernel.drop_idle_content(directory);
             children.into_iter().for_each(|child| kernel.drop_attributes(child));
         }
     }
@@ -300,9 +309,7 @@ impl View {
     fn send(&self, stale: &Stale) {
         let Some(kernel) = self.coherence.kernel() else { return };
         // Names go first: that waits for the lookups in flight, so their nodes are known below.
-        for name in stale.names.iter().chain(&stale.objects) {
-            kernel.expire_name(name.parent, &name.name);
-        }
+        kernel.expire_names(stale.names.iter().chain(&stale.objects).cloned().collect());
         let changed = stale.objects.iter().filter_map(|name| {
             let mut nodes = self.nodes.lock();
             let id = nodes.child(name.parent, &name.name)?;
@@ -312,10 +319,9 @@ impl View {
             }
             Some(id)
         });
-        for id in changed.chain(stale.contents.iter().copied()) {
-            self.listings.discard(id);
-            kernel.drop_content(id);
-        }
+        let changed: Vec<_> = changed.chain(stale.contents.iter().copied()).collect();
+        changed.iter().for_each(|&id| self.listings.discard(id));
+        kernel.drop_contents(changed);
         stale.attributes.iter().for_each(|&id| kernel.drop_attributes(id));
     }
 }

@@ -112,7 +112,8 @@ impl<'v> Call<'v> {
         }
         self.changed(&slot.path);
         let entry = self.admit(&folder, &slot, Found { stat: held.stat, side: held.side });
-        let opening = Opening::new(self, entry.node, held, flags, &verdict, slot.storage);
+        let opening =
+            Opening::new(self, entry.node, held, flags, &verdict, slot.storage, folder.watched);
         Ok((entry, opening))
     }
 
@@ -132,7 +133,7 @@ impl<'v> Call<'v> {
         let node = self.view.nodes.lock().admit_nameless(&held.stat, slot.path);
         // The kernel takes the one link away itself, and refuses an entry that has none.
         let entry = self.entry(node, super::Stat { links: 1, ..held.stat }, false, false);
-        Ok((entry, Opening::new(self, node, held, flags, &verdict, slot.storage)))
+        Ok((entry, Opening::new(self, node, held, flags, &verdict, slot.storage, folder.watched)))
     }
 
     fn new_file(

@@ -117,8 +117,7 @@ impl View {
             .handles
             .find(node, |other| other.id == handle && matches!(other.route, Route::Direct))
             .is_some();
-        if went_around && self.handles.find(node, |other| other.access != OFlags::WRONLY).is_some()
-        {
+        if went_around && self.handles.reader(node).is_some() {
             self.coherence.refresh_then(node, done);
         } else {
             done();

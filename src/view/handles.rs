@@ -105,6 +105,14 @@ impl Handles {
         self.find(node, Handle::writes).is_some()
     }
 
+    pub fn reader(&self, node: NodeId) -> Option<Arc<Handle>> {
+        self.find(node, |handle| handle.access != OFlags::WRONLY)
+    }
+
+    pub fn open_nodes(&self) -> Vec<NodeId> {
+        self.by_node.lock().keys().copied().collect()
+    }
+
     pub fn find(&self, node: NodeId, wanted: impl Fn(&Handle) -> bool) -> Option<Arc<Handle>> {
         self.by_node.lock().get(&node)?.iter().find(|handle| wanted(handle)).cloned()
     }

@@ -98,7 +98,7 @@ impl Call<'_> {
         }
         let parent = {
             let nodes = view.nodes.lock();
-            nodes.names(id).next().and_then(|name| nodes.get(name.parent)).map(|node| node.number)
+            nodes.names(id).next().and_then(|name| nodes.number(name.parent))
         };
         let own = folder.directory.stat.number;
         for (at, name, number) in [(1, ".", own), (2, "..", parent.unwrap_or(own))] {

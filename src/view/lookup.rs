@@ -42,7 +42,11 @@ pub enum Lookup {
 
 impl<'v> Call<'v> {
     pub fn lookup(&self, parent: NodeId, name: &OsStr) -> Result<Lookup> {
-        let folder = self.folder(parent)?;
+        let folder = self.folder(parent).inspect_err(|&error| {
+            if error == Errno::STALE {
+                self.view.retries.expect(self.caller.pid, parent);
+            }
+        })?;
         let slot = folder.slot(name);
         let (found, pin) = if self.view.retries.is_expected(self.caller.pid) {
             let held = present(folder.directory.open(name, slot.storage, OFlags::PATH))?;
@@ -183,7 +187,7 @@ impl View {
         let lifetime = match stat.is_linked() {
             // Its other names may have another node, which hears nothing of changes to this one.
             true if node.0 != stat.number => Duration::ZERO,
-            false if watched && stat.filesystem == Filesystem::Local => LONG,
+            _ if watched && stat.raises_events() => LONG,
             _ => SHORT,
         };
         // The kernel refuses to change a file whose ids the caller's namespace does not map.

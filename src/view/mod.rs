@@ -14,6 +14,7 @@ mod disk;
 mod disposal;
 mod files;
 mod folding;
+mod following;
 mod handles;
 mod listing;
 mod locks;
@@ -53,7 +54,7 @@ pub use handles::HandleId;
 pub use listing::Listed;
 pub use locks::{Conflict, Lock, Span, Strength, Wait};
 pub use lookup::{Attributes, Entry, Lookup};
-pub use nodes::NodeId;
+pub use nodes::{Name, NodeId};
 pub use open::Opening;
 pub use pages::{Backing, Opened, Route};
 pub use scratch::FILES as SCRATCH_FILES;
@@ -85,6 +86,7 @@ pub struct View {
     locks: locks::Locks,
     retries: retry::Retries,
     watches: watches::Watches,
+    polled: following::Polled,
     warming: warming::Warming,
     disposal: disposal::Disposal,
     coherence: coherence::Coherence,
@@ -119,6 +121,7 @@ impl View {
             locks: locks::Locks::default(),
             retries: retry::Retries::default(),
             watches: watches::Watches::default(),
+            polled: following::Polled::default(),
             warming: warming::Warming::default(),
             disposal: disposal::Disposal::default(),
             coherence: coherence::Coherence::new()?,

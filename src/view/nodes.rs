@@ -46,8 +46,8 @@ impl Name {
     }
 }
 
+/// There is one for each cached entry. At 56 bytes it just fits one of the allocator's sizes.
 pub struct Node {
-    pub number: u64,
     pub format: FileType,
     /// For a file, which content the kernel's pages hold; for others, [`Stat::incarnation`].
     pub stamp: u64,
@@ -90,6 +90,8 @@ pub struct Nodes {
     children: HashMap<NodeId, HashMap<u64, NodeId>>,
     more_names: HashMap<NodeId, Vec<Name>>,
     orphans: HashMap<NodeId, Orphan>,
+    /// The inode numbers of the nodes whose id is not that number.
+    numbers: HashMap<NodeId, u64>,
     /// The latest alias of each inode number that has one.
     aliases: HashMap<u64, NodeId>,
     next_alias: u64,
@@ -108,6 +110,7 @@ impl Nodes {
             children: HashMap::default(),
             more_names: HashMap::default(),
             orphans: HashMap::default(),
+            numbers: [(NodeId::ROOT, stat.number)].into_iter().collect(),
             aliases: HashMap::default(),
             next_alias: 1 << 63,
             moved: HashMap::default(),
@@ -122,6 +125,11 @@ impl Nodes {
 
     pub fn get_mut(&mut self, id: NodeId) -> Option<&mut Node> {
         self.nodes.get_mut(&id).map(Box::as_mut)
+    }
+
+    /// The inode number of the object that a node stands for.
+    pub fn number(&self, id: NodeId) -> Option<u64> {
+        self.nodes.contains_key(&id).then(|| self.numbers.get(&id).copied().unwrap_or(id.0))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = NodeId> {
@@ -160,14 +168,14 @@ impl Nodes {
     /// The node that last stood for an inode number.
     pub fn by_number(&self, number: u64) -> Option<NodeId> {
         let id = self.aliases.get(&number).copied().unwrap_or(NodeId(number));
-        self.get(id).is_some_and(|node| node.number == number).then_some(id)
+        (self.number(id) == Some(number)).then_some(id)
     }
 
     /// Another node of the same object: a link with another verdict, or a name that the host gave it.
     pub fn twin(&self, id: NodeId) -> Option<NodeId> {
-        let number = self.get(id)?.number;
+        let number = self.number(id)?;
         let twin = if id.0 == number { *self.aliases.get(&number)? } else { NodeId(number) };
-        self.get(twin).is_some_and(|node| node.number == number).then_some(twin)
+        (self.number(twin) == Some(number)).then_some(twin)
     }
 
     pub fn place(&self, id: NodeId) -> Option<Place> {
@@ -233,7 +241,7 @@ impl Nodes {
 
     pub fn stands_for(&self, id: NodeId, stat: &Stat) -> bool {
         self.get(id).is_some_and(|node| {
-            (node.number, node.format) == (stat.number, stat.format)
+            (self.number(id), node.format) == (Some(stat.number), stat.format)
                 && (node.format.is_file() || node.stamp == stat.incarnation())
         })
     }
@@ -293,15 +301,17 @@ impl Nodes {
         if !stat.format.is_file() {
             node.stamp = stat.incarnation();
         }
-        let before = std::mem::replace(&mut node.number, number);
-        self.drop_alias(before, id);
+        self.drop_alias(id);
         if id.0 != number {
+            self.numbers.insert(id, number);
             self.aliases.insert(number, id);
         }
     }
 
-    fn drop_alias(&mut self, number: u64, id: NodeId) {
-        if id.0 != number && self.aliases.get(&number) == Some(&id) {
+    fn drop_alias(&mut self, id: NodeId) {
+        if let Some(number) = self.numbers.remove(&id)
+            && self.aliases.get(&number) == Some(&id)
+        {
             self.aliases.remove(&number);
         }
     }
@@ -393,9 +403,10 @@ impl Nodes {
         drop(self.absent.take_in(id));
         self.drop_names(id);
         self.orphans.remove(&id);
-        if let Some(node) = self.nodes.remove(&id) {
-            self.drop_alias(node.number, id);
-        }
+        self.nodes.remove(&id);
+        self.drop_alias(id);
+        shrink(&mut self.numbers);
+        shrink(&mut self.aliases);
         shrink(&mut self.children);
         shrink(&mut self.orphans);
         shrink(&mut self.nodes)
@@ -404,10 +415,8 @@ impl Nodes {
 
 impl Node {
     fn new(stat: &Stat) -> Box<Node> {
-        let (number, format) = (stat.number, stat.format);
         Box::new(Node {
-            number,
-            format,
+            format: stat.format,
             stamp: stat.incarnation(),
             shown: 0,
             size: KnownSize::exactly(stat.size),

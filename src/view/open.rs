@@ -24,6 +24,8 @@ pub struct Opening {
     pub(super) settled: bool,
     /// Whether a change may move it to the scratch layer.
     pub(super) movable: bool,
+    /// Whether the host's changes by way of its name are reported.
+    pub(super) watched: bool,
     pub(super) approved: Option<Axis>,
     /// How many changes of policy there had been when it was judged.
     pub(super) judged_at: u64,
@@ -37,6 +39,7 @@ impl Opening {
         flags: OFlags,
         verdict: &Verdict,
         storage: Storage,
+        watched: bool,
     ) -> Opening {
         Opening {
             node,
@@ -44,6 +47,7 @@ impl Opening {
             flags,
             settled: !verdict.vouched,
             movable: storage == Storage::Scratch,
+            watched,
             approved: call.approved.get(),
             judged_at: call.view.policy_changes.load(Ordering::SeqCst),
         }
@@ -73,6 +77,7 @@ impl Call<'_> {
             self.view.truncate(node, held.file.as_fd(), 0)?;
             self.changed(subject.path());
         }
-        Ok(Opening::new(self, node, held, flags, &subject.verdict, subject.cursor.storage()))
+        let (storage, watched) = (subject.cursor.storage(), self.is_watched(&subject));
+        Ok(Opening::new(self, node, held, flags, &subject.verdict, storage, watched))
     }
 }

@@ -47,6 +47,8 @@ pub struct Opened {
     /// Whether the pages that the kernel has are current.
     pub keep_pages: bool,
     pub reports_closes: bool,
+    /// The file's size, where the kernel may have another; see [`View::after_open`].
+    resized: Option<(NodeId, u64)>,
 }
 
 impl View {
@@ -77,16 +79,20 @@ impl View {
             }
             _ => None,
         };
-        let resized = || !flags.contains(OFlags::TRUNC) && !self.kernel_knows_size(node, &stat);
+        let resized = !flags.contains(OFlags::TRUNC) && !self.kernel_knows_size(node, &stat);
         let route = match backing {
             Some(backing) => Route::Passthrough { backing, writes: access != OFlags::RDONLY },
             None if has_direct && (access == OFlags::WRONLY || appends) => Route::Direct,
-            None if has_direct && resized() => Route::Direct,
+            None if has_direct && resized => Route::Direct,
             None => Route::Pages,
         };
         let handle = self.handles.insert(node, opening.held.file, access, route.clone());
         handle.amid_locks.store(self.locks.has_records(node), Ordering::Relaxed);
         handle.approved.get_or_init(|| opening.approved);
+        let reads = access != OFlags::WRONLY;
+        if reads && !opening.movable && !(opening.watched && stat.raises_events()) {
+            self.polled.add(node, Some(&stat));
+        }
         // A change of policy since then has missed this handle, so it must start with no pages.
         let still_judged = opening.judged_at == self.policy_changes.load(Ordering::SeqCst);
         let keep_pages = match route {
@@ -96,14 +102,37 @@ impl View {
             }
             _ => {
                 // Only a handle that can read can be mapped, and so bring pages in.
-                let maps = access != OFlags::WRONLY;
                 let stamp =
-                    |pages| if maps || pages != NO_CONTENT { UNKNOWN_CONTENT } else { pages };
+                    |pages| if reads || pages != NO_CONTENT { UNKNOWN_CONTENT } else { pages };
                 self.restamp(node, &stat, stamp);
                 false
             }
         };
-        Opened { handle: handle.id, route, keep_pages, reports_closes: handle.reports_closes() }
+        let may_map = |other: &Handle| other.id != handle.id && other.access == OFlags::RDWR;
+        let tells_size = resized && reads && self.handles.find(node, may_map).is_none();
+        let resized = tells_size.then_some((node, stat.size));
+        Opened {
+            handle: handle.id,
+            route,
+            keep_pages,
+            reports_closes: handle.reports_closes(),
+            resized,
+        }
+    }
+
+    /// Calls `reply` once the kernel can reach the file's end. It cuts `copy_file_range` and
+    /// `sendfile` off at the size that it has, by whichever route.
+    pub fn after_open(
+        self: &Arc<Self>,
+        opened: Opened,
+        reply: impl FnOnce(Opened) + Send + 'static,
+    ) {
+        let Some((node, size)) = opened.resized else { return reply(opened) };
+        let view = self.clone();
+        self.coherence.refresh_then(node, move || {
+            view.tell_size(node, size);
+            reply(opened);
+        });
     }
 
     /// Says whether the kernel's pages are current, having made them so where that is cheap.
@@ -129,13 +158,13 @@ impl View {
         let preloads = preloads && (1..=SMALL).contains(&stat.size);
         // A preload overwrites every page, unless the file has shrunk behind the kernel's back.
         if pages != NO_CONTENT && !(preloads && had_attributes) {
-            kernel.drop_content(node);
+            kernel.drop_idle_content(node);
         }
         let preload = |content: &mut [u8]| {
-            handle.file().read_exact_at(content, 0).is_ok() && kernel.preload(node, content)
+            handle.file().read_exact_at(content, 0).is_ok() && kernel.store(node, 0, content)
         };
         if preloads && !with_buffer(stat.size as usize, preload) {
-            kernel.drop_content(node);
+            kernel.drop_idle_content(node);
         }
         true
     }

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 use super::View;
 use super::call::rights;
 use super::coherence::Stale;
-use super::nodes::{NodeId, Nodes};
+use super::nodes::{Name, NodeId, Nodes};
 use super::stat::kind_of;
 use crate::policy::{Policy, Read};
 
@@ -43,14 +43,15 @@ impl View {
         if let Some((kernel, (parent, name))) =
             self.coherence.kernel().zip(parent.zip(path.file_name()))
         {
-            kernel.drop_name(parent, name);
+            kernel.drop_name(Name::new(parent, name));
         }
     }
 
     /// Has writes to shared mappings reach the file while the policy that allowed them stands.
     pub(super) fn flush_mappings(&self) {
-        if let Some(kernel) = self.coherence.kernel() {
-            self.handles.mapped_for_writing().into_iter().for_each(|id| kernel.drop_content(id));
+        let mapped = self.handles.mapped_for_writing();
+        if let Some(kernel) = self.coherence.kernel().filter(|_| !mapped.is_empty()) {
+            kernel.drop_contents(mapped);
         }
     }
 

@@ -6,9 +6,12 @@
 
 use std::time::Duration;
 
-use super::View;
+use rustix::io::Result;
+
+use super::call::DAEMON;
 use super::nodes::NodeId;
 use super::stat::Stat;
+use super::{At, Op, View};
 
 /// The invalidations that follow a change have all been sent by then.
 const QUIET: Duration = Duration::from_secs(1);
@@ -41,12 +44,20 @@ impl View {
         })
     }
 
-    /// For an open file whose pages were dropped after it had `size`.
-    pub(super) fn tell_size(&self, id: NodeId, size: u64) {
-        let _turn = self.handles.turn(id);
-        let now = self.handles.any(id).and_then(|handle| handle.file().metadata().ok());
-        if let Some((kernel, now)) = self.coherence.kernel().zip(now) {
-            kernel.extend(id, size.min(now.len()));
+    /// Raises the kernel's size to `size`, which the file had before its pages were dropped. Never
+    /// call it on a worker or under a lock.
+    ///
+    /// The only way is to store the last byte, which could undo a write to it through a mapping.
+    pub(super) fn tell_size(&self, node: NodeId, size: u64) {
+        let (Some(kernel), Some(reader)) = (self.coherence.kernel(), self.handles.reader(node))
+        else {
+            return;
+        };
+        let at = At { node, handle: reader.id, offset: size.saturating_sub(1) };
+        let first = |bytes: Result<&[u8]>| bytes.ok()?.first().copied();
+        if let Some(last) = self.call(DAEMON, Op::Read, |call| call.read(at, 1, first)) {
+            kernel.store(node, at.offset, &[last]);
+            kernel.drop_contents(vec![node]);
         }
     }
 

@@ -72,6 +72,11 @@ impl Stat {
         self.links > 1 && !self.is_directory()
     }
 
+    /// Whether a watch on its directory tells of every change.
+    pub(super) fn raises_events(&self) -> bool {
+        self.filesystem == Filesystem::Local && !self.is_linked()
+    }
+
     /// Changes whenever the content may have changed.
     pub fn version(&self) -> u64 {
         digest((self.number, self.size, self.modified, self.changed))

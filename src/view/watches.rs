@@ -27,22 +27,40 @@ pub struct Watches {
 
 #[derive(Default)]
 struct Table {
-    /// `None` where watching was tried and failed.
-    by_node: HashMap<NodeId, Option<Key>>,
+    by_node: HashMap<NodeId, Watch>,
     by_key: HashMap<Key, Watchers>,
+}
+
+#[derive(Clone, Copy)]
+struct Watch {
+    /// `None` where watching was tried and failed.
+    key: Option<Key>,
+    /// It is to be renewed at its next use. Its events count meanwhile.
+    doubted: bool,
+}
+
+impl Table {
+    /// Returns the key of a directory that has lost its last watcher.
+    fn remove(&mut self, id: NodeId) -> Option<Key> {
+        let key = self.by_node.remove(&id)?.key?;
+        let watchers = self.by_key.get_mut(&key)?;
+        watchers.retain(|other| *other != id);
+        watchers.is_empty().then(|| self.by_key.remove(&key)).map(|_| key)
+    }
 }
 
 impl View {
     /// Says whether changes in a directory are reported from now on.
     pub(super) fn watch(&self, id: NodeId, directory: BorrowedFd, stat: &Stat) -> bool {
         let mut table = self.watches.table.lock();
-        if let Some(key) = table.by_node.get(&id) {
-            return key.is_some();
+        if let Some(watch) = table.by_node.get(&id).filter(|watch| !watch.doubted) {
+            return watch.key.is_some();
         }
+        table.remove(id);
         let group = self.watches.group().filter(|_| stat.filesystem == Filesystem::Local);
         let key =
             group.and_then(|group| group.watch(directory).ok()).and_then(|()| key_of(directory));
-        table.by_node.insert(id, key);
+        table.by_node.insert(id, Watch { key, doubted: false });
         key.map(|key| table.by_key.entry(key).or_default().push(id)).is_some()
     }
 }
@@ -53,7 +71,11 @@ impl Watches {
     }
 
     pub fn covers(&self, id: NodeId) -> bool {
-        self.table.lock().by_node.get(&id).is_some_and(Option::is_some)
+        self.table
+            .lock()
+            .by_node
+            .get(&id)
+            .is_some_and(|watch| watch.key.is_some() && !watch.doubted)
     }
 
     pub fn watchers(&self, handle: &[u8]) -> Watchers {
@@ -63,11 +85,7 @@ impl Watches {
     /// Ends a node's watch. `directory` finds what to unmark, if it is still there.
     pub fn remove(&self, id: NodeId, directory: impl FnOnce() -> Option<OwnedFd>) {
         let mut table = self.table.lock();
-        let Some(Some(key)) = table.by_node.remove(&id) else { return };
-        let watchers = table.by_key.entry(key).or_default();
-        watchers.retain(|other| *other != id);
-        if watchers.is_empty() {
-            table.by_key.remove(&key);
+        if let Some(key) = table.remove(id) {
             let directory = directory().filter(|directory| key_of(directory.as_fd()) == Some(key));
             if let Some((group, directory)) = self.group().zip(directory) {
                 let _ = group.unwatch(directory.as_fd());
@@ -77,9 +95,9 @@ impl Watches {
         shrink(&mut table.by_key);
     }
 
-    /// After lost events any watch may have ended unnoticed, so each is renewed at its next use.
+    /// After lost events any watch may have ended unnoticed.
     pub fn distrust(&self) {
-        *self.table.lock() = Table::default();
+        self.table.lock().by_node.values_mut().for_each(|watch| watch.doubted = true);
     }
 }
 

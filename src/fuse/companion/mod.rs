@@ -99,7 +99,8 @@ fn spawn(jobs: OwnedFd, device: OwnedFd, entrance: Entrance) -> io::Result<std::
     command.stdin(jobs).stdout(device).stderr(base).spawn()
 }
 
-fn device_at(directory: impl AsFd, path: &Path) -> rustix::io::Result<u64> {
+/// Asks nothing of the filesystem that is there.
+pub(super) fn device_at(directory: impl AsFd, path: &Path) -> rustix::io::Result<u64> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
     let stat = fs::statx(directory, path, flags, StatxFlags::empty())?;
     Ok(fs::makedev(stat.stx_dev_major, stat.stx_dev_minor))
@@ -152,14 +153,20 @@ pub fn main() -> io::Result<()> {
     gone.thread_block()?;
     nix::sys::prctl::set_pdeathsig(DAEMON_GONE)?;
     std::thread::spawn(move || {
-        work(Box::leak(Box::new(Mount { root: root.into(), device })));
+        if let_go_of_device().is_ok() {
+            work(Box::leak(Box::new(Mount { root: root.into(), device })));
+        }
         nix::sys::signal::kill(nix::unistd::Pid::this(), DAEMON_GONE)
     });
     gone.wait()?;
-    let closed = aftermath::close_down(rustix::stdio::stdout(), rustix::stdio::stdin());
-    // A walker that still waits for an answer would keep the device open, and so wait forever.
-    rustix::stdio::dup2_stdout(rustix::stdio::stdin())?;
-    closed
+    aftermath::close_down(rustix::stdio::stdout(), rustix::stdio::stdin())
+}
+
+/// For this thread and those that it starts. One that waits for a dead daemon's answer cannot be
+/// killed, so if it kept the device open the connection would never end.
+fn let_go_of_device() -> io::Result<()> {
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_FILES)?;
+    Ok(rustix::stdio::dup2_stdout(rustix::stdio::stdin())?)
 }
 
 /// Until the daemon's end of the queue is closed.

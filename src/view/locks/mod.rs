@@ -142,12 +142,10 @@ impl View {
         let handle = self.handles.get(lock.node, lock.handle)?;
         let Some(span) = lock.span else { return table.flock(lock.node, &handle, lock.strength) };
         if let Some(strength) = lock.strength {
-            let records = table.records.entry(lock.node).or_insert_with(|| {
-                let nodes = self.nodes.lock();
-                let is_index = nodes.names(lock.node).any(|name| sqlite::is_index(&name.name));
-                drop(nodes);
-                Records::new(&handle, is_index)
-            });
+            let records = table
+                .records
+                .entry(lock.node)
+                .or_insert_with(|| Records::new(&handle, self.is_index(lock.node)));
             if let Some(obstacle) = records.take(lock, span, strength, &handle)? {
                 return Ok(Attempt::Blocked(span, obstacle));
             }
@@ -156,6 +154,10 @@ impl View {
         }
         self.locks.wake(table);
         Ok(Attempt::Done)
+    }
+
+    fn is_index(&self, id: NodeId) -> bool {
+        self.nodes.lock().names(id).any(|name| sqlite::is_index(&name.name))
     }
 
     /// Calls `done` once the kernel has nothing of the file from before the lock was taken.
@@ -180,8 +182,11 @@ impl View {
         if current && strength == Strength::Shared {
             return done();
         }
+        // SQLite writes to its index through a mapping, while others take their locks on it.
+        let resized =
+            stat.ok().filter(|stat| !self.kernel_knows_size(id, stat) && !self.is_index(id));
         self.clone().coherence.refresh_then(id, move || {
-            stat.iter().for_each(|stat| self.tell_size(id, stat.size));
+            resized.inspect(|stat| self.tell_size(id, stat.size));
             if let Some((node, stat)) = self.nodes.lock().get_mut(id).zip(settled) {
                 node.stamp = stat.version();
             }

@@ -187,6 +187,46 @@ fn appends_from_both_sides_all_land() {
 }
 
 #[test]
+fn appends_that_race_each_land_whole() {
+    const RECORD: usize = 10_000;
+    let fx = Fixture::new();
+    fx.workspace.write("log", "");
+    let view = fx.mount([]);
+    thread::scope(|scope| {
+        for (side, byte) in [(&*view, b'a'), (&*view, b'b'), (&fx.workspace, b'h')] {
+            let mut log = open(side.join("log"), OFlags::WRONLY | OFlags::APPEND).unwrap();
+            scope.spawn(move || {
+                for _ in 0..300 {
+                    assert_eq!(log.write(&[byte; RECORD]).unwrap(), RECORD);
+                    thread::sleep(Duration::from_micros(50));
+                }
+            });
+        }
+    });
+    let log = fx.workspace.read("log").into_bytes();
+    assert_eq!(log.len(), 900 * RECORD);
+    assert!(log.chunks(RECORD).all(|record| record.iter().all(|byte| *byte == record[0])));
+}
+
+/// The median, since a busy machine may hold up any one round.
+#[test]
+fn an_edit_shows_within_the_promised_time() {
+    let fx = Fixture::new();
+    // With a second name it gets the lifetime of what no event reports.
+    fx.sh("touch watched linked; mkdir unseen; ln linked unseen/link").ok();
+    let view = fx.mount([]);
+    for (edited, seen) in [("watched", "watched"), ("unseen/link", "linked")] {
+        let is_timely = |&size: &u64| {
+            view.stat(seen);
+            append(fx.workspace.join(edited), "x").unwrap();
+            thread::sleep(Duration::from_millis(50));
+            view.stat(seen).size() == size
+        };
+        assert!((1..=15).filter(is_timely).count() > 7, "{seen}");
+    }
+}
+
+#[test]
 fn a_held_directory_that_the_host_moves_under_a_deny_is_judged_there() {
     let fx = Fixture::new();
     fx.workspace.write("dir/file", "text").mkdir("vault");

@@ -62,6 +62,20 @@ fn a_foreground_mount_exits_cleanly_when_it_is_unmounted() {
 }
 
 #[test]
+fn a_daemon_that_lingers_leaves_the_next_mount_alone() {
+    let fx = fixture();
+    let at = fx.mountpoint();
+    let old = fx.mount_at(&fx.workspace, &at, &[]);
+    let _busy = File::open(old.join("file")).unwrap();
+    fx.axisfs(["unmount"]).arg(&*at).ok();
+    let new = fx.mount_at(&fx.workspace, &at, &[]);
+    old.daemon().signal(Signal::TERM);
+    let output = old.wait();
+    assert!(output.status.success(), "{output}");
+    assert_eq!(new.list(""), ["file"]);
+}
+
+#[test]
 fn a_signal_unmounts_even_while_a_file_is_open() {
     let fx = fixture();
     for signal in [Signal::INT, Signal::TERM] {

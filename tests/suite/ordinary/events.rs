@@ -56,7 +56,10 @@ fn a_filesystem_that_comes_and_goes_under_the_workspace_is_followed() {
 fn events_that_overflow_the_queue_are_made_up_for() {
     let fx = Fixture::new();
     fx.workspace.write("dir/kept", "old").write("dir/gone", "").mkdir("flood");
+    let idle: Vec<_> = (0..200).map(|number| format!("idle/{number}/file")).collect();
+    idle.iter().for_each(|path| _ = fx.workspace.write(path, "old"));
     let view = fx.mount([]);
+    let held: Vec<_> = idle.iter().map(|path| File::open(view.join(path)).unwrap()).collect();
     assert_eq!(
         (view.list("dir").len(), view.list("flood").len(), view.has("dir/new")),
         (2, 0, false)
@@ -79,7 +82,10 @@ fn events_that_overflow_the_queue_are_made_up_for() {
             && view.list("dir") == ["kept", "new"]
     });
     // The watches must work again afterwards.
-    sleep(Duration::from_millis(100));
+    sleep(Duration::from_millis(200));
+    assert!(held.iter().all(|file| held_text(file) == "old"));
+    idle.iter().for_each(|path| _ = fx.workspace.write(path, "new"));
+    eventually("open files follow", || held.iter().all(|file| held_text(file) == "new"));
     assert_eq!((view.list("dir").len(), view.stat("dir/kept").len()), (2, 6));
     fx.workspace.write("dir/kept", "").write("dir/later", "");
     eventually("it follows", || view.list("dir").len() == 3 && view.stat("dir/kept").len() == 0);
@@ -99,6 +105,93 @@ fn a_file_that_the_host_has_just_resized_is_read_to_its_exact_end() {
         sleep(Duration::from_micros(round as u64 * 37 % 400));
         let length = File::open(view.join("file")).unwrap().read(&mut buffer).unwrap();
         assert_eq!((length, &buffer[size - 3..size]), (size, &b"end"[..]), "round {round}");
+    }
+}
+
+/// Neither call asks the daemon for the size. `sendfile` is tried only where the file has grown.
+#[test]
+fn a_file_that_the_host_has_just_resized_is_copied_to_its_exact_end() {
+    let fx = Fixture::new();
+    fx.workspace.write("file", "");
+    let view = fx.mount([]);
+    for round in 0..100 * effort() {
+        let content = "x".repeat(1000 * (round % 10 + 1));
+        fx.workspace.write("file", &content);
+        copy_in_kernel(&File::open(view.join("file")).unwrap(), &view, round % 10 % 2 == 1);
+        assert_eq!(fx.workspace.read("copy").len(), content.len(), "round {round}");
+    }
+}
+
+#[test]
+fn a_lock_brings_the_size_of_a_file_that_the_host_has_extended() {
+    let fx = Fixture::new();
+    fx.workspace.write("file", "x");
+    let view = fx.mount([]);
+    let file = File::options().read(true).write(true).open(view.join("file")).unwrap();
+    for round in 1..20 {
+        let content = round.to_string().repeat(round * 1000);
+        fx.workspace.write("file", &content);
+        file.lock().unwrap();
+        copy_in_kernel(&file, &view, round % 2 == 0);
+        file.unlock().unwrap();
+        assert!(fx.workspace.read("copy") == content, "round {round}");
+    }
+}
+
+/// Makes `copy` in the view, by `sendfile` or by `copy_file_range`.
+fn copy_in_kernel(from: &File, view: &Dir, sends: bool) {
+    let (to, mut at) = (File::create(view.join("copy")).unwrap(), 0);
+    let mut step = || match sends {
+        true => rustix::fs::sendfile(&to, from, Some(&mut at), 1 << 20),
+        false => rustix::fs::copy_file_range(from, Some(&mut at), &to, None, 1 << 20),
+    };
+    while step().unwrap() > 0 {}
+}
+
+/// All of a short file, without a `stat` that would make the kernel look again.
+fn held_text(file: &File) -> String {
+    let mut buffer = [0; 64];
+    let length = file.read_at(&mut buffer, 0).unwrap();
+    String::from_utf8_lossy(&buffer[..length]).into()
+}
+
+#[test]
+fn an_open_file_follows_the_host_whatever_becomes_of_its_name() {
+    let changes = [
+        "mv file file.1",
+        "mv file unseen/",
+        "rm file",
+        "touch new; mv new file",
+        "ln file unseen/link; rm file",
+    ];
+    for change in changes {
+        let fx = Fixture::new();
+        fx.workspace.write("file", "old").mkdir("unseen");
+        let view = fx.mount([]);
+        let host = File::options().write(true).open(fx.workspace.join("file")).unwrap();
+        let file = File::open(view.join("file")).unwrap();
+        fx.sh(change).ok();
+        for text in ["new", "newer", "later"] {
+            sleep(Duration::from_millis(60));
+            held_text(&file);
+            host.write_all_at(text.as_bytes(), 0).unwrap();
+            eventually(change, || held_text(&file) == text);
+        }
+    }
+}
+
+#[test]
+fn an_open_file_follows_a_rewrite_that_raises_no_event() {
+    let follows = r#"
+        exec 3< $view/file
+        held() { [ $(python3 -c 'import os; print(os.pread(3, 3, 0).decode())') = $1 ]; }
+        held old; printf new 1<> $host/$name; soon held new"#;
+    for set_up in [
+        "name=file; echo 0 > /proc/sys/user/max_fanotify_groups",
+        "name=unseen/link; mkdir $host/unseen; ln $host/file $host/$name",
+    ] {
+        let script = format!("printf old > $host/file; {set_up}; sleep 0.1; serve{follows}");
+        in_namespace(&Fixture::new(), &script).ok();
     }
 }
 

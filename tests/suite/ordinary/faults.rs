@@ -46,6 +46,17 @@ fn every_write_that_returned_outlives_a_killed_daemon() {
     view.wait();
 }
 
+/// The end of a PID namespace kills the daemon and its companion at once, and waits for both.
+#[test]
+fn a_container_ends_while_the_view_is_following_the_host() {
+    let script = "serve; ls $view
+        (cd $host; while :; do for n in {1..60}; do : > $RANDOM; done; rm -f *; done) &
+        sleep 0.1";
+    for _ in 0..20 * effort() {
+        in_namespace(&Fixture::new(), script).ok();
+    }
+}
+
 #[test]
 fn what_the_kernel_has_cached_stops_answering_when_the_daemon_is_killed() {
     let fx = Fixture::new();
