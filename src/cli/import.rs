@@ -32,7 +32,7 @@ impl Args {
 }
 
 fn document(file: &Path, draft: &Draft) -> anyhow::Result<String> {
-    let mut text = format!("# Imported from {}.\n", printable(file));
+    let mut text = format!("# Imported from {}, read as {}.\n", printable(file), draft.format);
     if draft.axes.iter().any(|axis| !axis.allow.is_empty() || axis.base.is_some()) {
         text += "# As axisfs.toml, its grants apply only after `axisfs trust`.\n";
     }

@@ -52,7 +52,11 @@ impl Args {
         writeln!(out, "wrote {}", printable(&path))?;
         let found = importable(&context);
         if !found.is_empty() {
-            writeln!(out, "To start from another tool's rules instead, run in the workspace:")?;
+            // A redirection would replace the rules that are there, even if the import failed.
+            writeln!(
+                out,
+                "Other tools have rules. To print them for copying into it, run in the workspace:"
+            )?;
         }
         for file in found {
             // The names are fixed, so none needs quoting.
@@ -60,7 +64,7 @@ impl Args {
                 Ok(name) => name.into(),
                 Err(_) => Path::new("~").join(file.strip_prefix(context.home())?),
             };
-            writeln!(out, "  axisfs import {} > {FILE_NAME}", name.display())?;
+            writeln!(out, "  axisfs import {}", name.display())?;
         }
         Ok(())
     }

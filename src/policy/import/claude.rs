@@ -45,6 +45,9 @@ pub(super) fn import(
     check_count(allow.len() + ask.len() + deny.len() + additional_directories.len())?;
     let sources = sources(context, directory);
     sandbox.add_rules(context, &sources[0], draft)?;
+    if sandbox.describes_a_sandbox() {
+        sandbox_runtime::protect(false, draft)?;
+    }
     for text in additional_directories {
         let (start, rest) = Place::start(text, &Place::WORKSPACE);
         draft.allow(Axis::Read, start.join(rest));

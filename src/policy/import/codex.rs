@@ -22,6 +22,16 @@ pub(super) struct Config {
     permissions: BTreeMap<String, Profile>,
     sandbox_mode: Option<String>,
     sandbox_workspace_write: WorkspaceWrite,
+    profile: Option<String>,
+    profiles: BTreeMap<String, Preset>,
+}
+
+/// A table under `profiles`, which overrides the top level. It is no permission profile.
+#[derive(Deserialize)]
+struct Preset {
+    sandbox_mode: Option<String>,
+    #[serde(flatten)]
+    others: toml::Table,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,14 +78,14 @@ struct Flat {
 
 pub(super) fn is_config(text: &str) -> bool {
     toml::from_str::<Config>(text).is_ok_and(|config| {
-        let chosen = config.default_permissions.or(config.sandbox_mode);
+        let chosen = config.default_permissions.or(config.sandbox_mode).or(config.profile);
         chosen.is_some() || !config.permissions.is_empty()
     })
 }
 
 pub(super) fn import(context: &Context, config: Config, draft: &mut Draft) -> Outcome {
     let mut flat = config.profile()?.map(|name| config.flatten(name)).transpose()?;
-    if let Some(mode) = &config.sandbox_mode {
+    if let Some(mode) = config.sandbox_mode()? {
         let mut legacy = config.legacy(mode)?;
         if let Some(profile) = flat {
             draft.note("`sandbox_mode` overrides the profile, of which only the denies are kept");
@@ -90,7 +100,7 @@ pub(super) fn import(context: &Context, config: Config, draft: &mut Draft) -> Ou
 
     let mut paths = Paths::new();
     for ((key, below), &access) in &flat.entries {
-        for place in flat.places(context, key, below, draft)? {
+        for place in flat.places(context, (key, below), access, draft)? {
             match (place.is_literal(), access) {
                 (true, _) => {
                     let entry = paths.entry(place.prefix(context)).or_insert((place, access));
@@ -163,6 +173,17 @@ impl Config {
         }
     }
 
+    fn sandbox_mode(&self) -> Outcome<Option<&String>> {
+        let Some(name) = &self.profile else { return Ok(self.sandbox_mode.as_ref()) };
+        let missing = || format!("`profile` names `{name}`, and there is no `[profiles.{name}]`");
+        let preset = self.profiles.get(name).ok_or_else(missing)?;
+        let unread = ["default_permissions", "permissions", "sandbox_workspace_write"];
+        match unread.iter().find(|key| preset.others.contains_key(**key)) {
+            Some(key) => Err(format!("move `{key}` from `[profiles.{name}]` to the top level")),
+            None => Ok(preset.sandbox_mode.as_ref().or(self.sandbox_mode.as_ref())),
+        }
+    }
+
     fn flatten(&self, name: &str) -> Outcome<Flat> {
         let (mut lineage, mut next) = (Vec::new(), Some(name));
         while let Some(profile) = next.and_then(|name| self.permissions.get(name)) {
@@ -220,16 +241,31 @@ impl Flat {
         self.entries.insert((key.into(), below.into()), access);
     }
 
+    /// Whether an entry on paths that we cannot name may take back what another grants.
+    fn may_restrict(&self, key: &str, access: Access) -> bool {
+        let mut writable = self.entries.iter().filter(|(_, access)| **access == Access::Write);
+        match access {
+            Access::Deny => true,
+            Access::Read if key == ":minimal" => writable
+                .any(|((key, below), _)| matches!(key.as_str(), ":root" | "/") && below == "."),
+            Access::Read => writable.next().is_some(),
+            Access::Write => false,
+        }
+    }
+
     fn places(
         &self,
         context: &Context,
-        key: &str,
-        below: &str,
+        (key, below): (&str, &str),
+        access: Access,
         draft: &mut Draft,
     ) -> Outcome<Vec<Place>> {
         let join = |start: &Place, text: &str| match text.contains(['*', '?', '[']) {
-            true => start.join_glob(text, Dialect::Codex).directory(),
-            false => start.join(text),
+            true if text.split('/').any(has_odd_braces) => Err(format!(
+                "the braces in `{text}` hold a `/` or do not pair up; give each alternative an entry"
+            )),
+            true => Ok(start.join_glob(text, Dialect::Codex).directory()),
+            false => Ok(start.join(text)),
         };
         let spelled = |text| {
             let (start, rest) = Place::start(text, &Place::WORKSPACE);
@@ -243,7 +279,12 @@ impl Flat {
             }
             ROOTS => {
                 let more = self.roots.iter().filter(|(_, on)| **on).map(|(root, _)| spelled(root));
-                [Place::WORKSPACE].into_iter().chain(more).collect()
+                [Ok(Place::WORKSPACE)].into_iter().chain(more).collect::<Outcome<_>>()?
+            }
+            _ if key.starts_with(':') && self.may_restrict(key, access) => {
+                return Err(format!(
+                    "`{key}` may restrict paths that axisfs cannot name; write them out in its place"
+                ));
             }
             ":minimal" => {
                 draft.note("`:minimal` is left to the built-in group `system`");
@@ -253,11 +294,16 @@ impl Flat {
                 draft.note(format!("left out the unknown path `{key}`"));
                 Vec::new()
             }
-            _ => vec![spelled(key)],
+            _ => vec![spelled(key)?],
         };
         if below.split('/').any(|name| name == "..") {
             return Err(format!("`{below}` leaves `{key}`, which Codex refuses too"));
         }
-        Ok(starts.iter().map(|start| join(start, below)).collect())
+        starts.iter().map(|start| join(start, below)).collect()
     }
+}
+
+/// A place is split at each `/`, so braces must close within a name.
+fn has_odd_braces(name: &str) -> bool {
+    name.matches('{').count() != name.matches('}').count()
 }

@@ -11,6 +11,8 @@ const GIT_FILES: [&str; 3] = [".git/index.lock", ".git/logs/HEAD", ".git/objects
 /// The rules that a file comes to, and what the user should know about them.
 #[derive(Debug, Default)]
 pub struct Draft {
+    /// What the file was read as, in words.
+    pub format: &'static str,
     /// Indexed by [`Axis`].
     pub axes: [AxisDraft; 2],
     /// They quote the file, so they may hold control characters.
@@ -93,6 +95,18 @@ impl Draft {
         }
         push_new(&mut self.axis(axis).deny, deny);
         Ok(())
+    }
+
+    pub(super) fn warn_about_variables(&mut self) {
+        let places = self.axes.iter().flat_map(|axis| {
+            axis.allow.iter().chain(&axis.ask).chain(axis.deny.iter().map(|deny| &deny.path))
+        });
+        for name in places.filter_map(Place::variable) {
+            let note = format!(
+                "`{name}` matches only that very name; if it is a variable, write `~` or the path"
+            );
+            push_new(&mut self.notes, note);
+        }
     }
 
     /// Other tools bind only the agent's own reads, so their users never saw these rules stop git.

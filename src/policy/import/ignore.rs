@@ -11,12 +11,38 @@ use super::place::Dialect;
 use super::{Deny, Draft, Outcome, Place, check_count};
 use crate::policy::{Axis, Context};
 
+const OTHER_EXTENSIONS: [&str; 7] = ["json5", "jsonc", "markdown", "md", "rst", "yaml", "yml"];
+
 pub(super) struct Line {
     /// As the file has it.
     pub text: String,
     pub place: Place,
     pub negated: bool,
     pub only_directories: bool,
+}
+
+/// Any text is a valid list of patterns, so another format would become rules that match nothing.
+pub(super) fn check_format(file: &Path, text: &str) -> Outcome {
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let sign = match text.lines().position(is_foreign) {
+        _ if OTHER_EXTENSIONS.contains(&extension) => format!("its name ends in .{extension}"),
+        _ if name.contains("ignore") || name.contains("exclude") => return Ok(()),
+        Some(at) => format!("line {} does not look like a pattern", at + 1),
+        None => return Ok(()),
+    };
+    Err(format!(
+        "not a format that can be imported ({sign}); give Claude Code's or sandbox-runtime's JSON \
+         with no comments, Codex's TOML, or an ignore file"
+    ))
+}
+
+/// Whether a line is typical of JSON, YAML, TOML or Markdown.
+fn is_foreign(line: &str) -> bool {
+    let line = line.split('#').next().unwrap_or_default().trim();
+    ["//", "/* ", "- ", "---", "```"].iter().any(|start| line.starts_with(start))
+        || [": ", "\":", " = "].iter().any(|inner| line.contains(inner))
+        || line.ends_with([':', '{'])
 }
 
 pub(super) fn import(

@@ -66,14 +66,18 @@ pub fn import(context: &Context, file: &Path) -> Result<Draft, Error> {
         from_json(context, &directory, text, &mut draft)
     } else if named("toml") || codex::is_config(text) {
         let config = Source::new(file.display().to_string(), text.as_bytes()).parse()?;
+        draft.format = "Codex's configuration";
         codex::import(context, config, &mut draft)
     } else {
+        draft.format = "an ignore file";
+        ignore::check_format(&file, text).map_err(fault)?;
         ignore::import(context, &directory, text, &mut draft)
     }
     .map_err(fault)?;
     if draft.is_empty() {
         return Err(fault("it holds no rule about files that a policy could state".into()));
     }
+    draft.warn_about_variables();
     draft.warn_about_git();
     Ok(draft)
 }
@@ -86,7 +90,9 @@ fn from_json(context: &Context, directory: &Path, text: &str, draft: &mut Draft)
     let sandbox: sandbox_runtime::Settings =
         serde_json::from_str(text).map_err(|error| error.to_string())?;
     let settings = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    draft.format = "Claude Code's settings";
     if sandbox.has_filesystem() {
+        draft.format = "sandbox-runtime's settings";
         sandbox_runtime::import(context, &sandbox, draft)?;
     }
     claude::import(context, directory, settings, draft)

@@ -6,11 +6,18 @@ use std::path::{Path, PathBuf};
 use crate::policy::matcher::Glob;
 use crate::policy::{Context, escape};
 
-const NAMED_CLASSES: [(&str, &str); 6] = [
+/// As git has them, less the `/` and NUL that no name holds.
+const NAMED_CLASSES: [(&str, &str); 12] = [
     ("[:alnum:]", "a-zA-Z0-9"),
     ("[:alpha:]", "a-zA-Z"),
+    ("[:blank:]", " \t"),
+    ("[:cntrl:]", "\x01-\x1f\x7f"),
     ("[:digit:]", "0-9"),
+    ("[:graph:]", r"\!-~"),
     ("[:lower:]", "a-z"),
+    ("[:print:]", " -~"),
+    ("[:punct:]", r"\!-.:-@\[-`\{-~"),
+    ("[:space:]", " \t\n\r"),
     ("[:upper:]", "A-Z"),
     ("[:xdigit:]", "0-9a-fA-F"),
 ];
@@ -146,6 +153,16 @@ impl Place {
 
     pub(super) fn is_literal(&self) -> bool {
         self.parts.iter().all(|part| matches!(part, Part::Name(_)))
+    }
+
+    /// The first name that a shell would expand, such as `$HOME`.
+    pub(super) fn variable(&self) -> Option<&str> {
+        self.parts.iter().find_map(|part| match part {
+            Part::Name(name) if matches!(name.as_bytes(), [b'$', b'A'..=b'Z' | b'{', ..]) => {
+                Some(name.as_str())
+            }
+            _ => None,
+        })
     }
 
     /// How many `**` it has. With none, it matches a path at one depth at most.

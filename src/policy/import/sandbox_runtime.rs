@@ -6,15 +6,19 @@ use super::place::Dialect;
 use super::{Deny, Draft, Outcome, Place, check_count};
 use crate::policy::{Axis, Base, Context};
 
-/// What sandbox-runtime keeps read-only whatever its settings say, besides git's own files.
-const ALWAYS_PROTECTED: [&str; 2] = [
+/// What sandbox-runtime keeps read-only whatever its settings say.
+const ALWAYS_PROTECTED: [&str; 3] = [
     "**/.{bash_profile,bashrc,gitconfig,gitmodules,idea,mcp.json,profile,ripgreprc,vscode,zprofile,zshrc}",
     "**/.claude/{agents,commands}",
+    "**/.git/hooks",
 ];
+const GIT_CONFIG: &str = "**/.git/config";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Settings {
+    /// Only Claude Code has this key.
+    enabled: Option<bool>,
     filesystem: Option<Filesystem>,
     credentials: Credentials,
 }
@@ -26,6 +30,7 @@ struct Filesystem {
     allow_read: Vec<String>,
     allow_write: Vec<String>,
     deny_write: Vec<String>,
+    allow_git_config: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,7 +49,14 @@ pub(super) fn import(context: &Context, settings: &Settings, draft: &mut Draft) 
     draft.axis(Axis::Write).base = Some(Base::Deny);
     settings.add_rules(context, &Place::WORKSPACE, draft)?;
     draft.note("only files are covered: network settings are left out");
-    ALWAYS_PROTECTED.iter().try_for_each(|glob| {
+    protect(settings.filesystem.as_ref().is_some_and(|it| it.allow_git_config), draft)
+}
+
+/// Adds the write denies that no list states.
+pub(super) fn protect(allow_git_config: bool, draft: &mut Draft) -> Outcome {
+    draft.note("the denies in `**/.git` stop `git init` and `git clone` in the workspace");
+    let config = (!allow_git_config).then_some(GIT_CONFIG);
+    ALWAYS_PROTECTED.into_iter().chain(config).try_for_each(|glob| {
         let protected = Place::WORKSPACE.join_glob(glob, Dialect::Codex);
         let packages = Place::WORKSPACE.join_glob("**/node_modules", Dialect::Git);
         draft.deny(Axis::Write, Deny { except: vec![packages], ..protected.into() })
@@ -56,10 +68,15 @@ impl Settings {
         self.filesystem.is_some()
     }
 
+    /// Another of Claude Code's files may turn on the sandbox that this one describes.
+    pub(super) fn describes_a_sandbox(&self) -> bool {
+        self.has_filesystem() || self.enabled == Some(true)
+    }
+
     /// Adds all but the bases. Relative paths begin at `start`.
     pub(super) fn add_rules(&self, context: &Context, start: &Place, draft: &mut Draft) -> Outcome {
         let none = Filesystem::default();
-        let Filesystem { deny_read, allow_read, allow_write, deny_write } =
+        let Filesystem { deny_read, allow_read, allow_write, deny_write, .. } =
             self.filesystem.as_ref().unwrap_or(&none);
         let lists = [deny_read, allow_read, allow_write, deny_write];
         check_count(lists.map(Vec::len).iter().sum::<usize>() + self.credentials.files.len())?;
@@ -75,6 +92,12 @@ impl Settings {
             draft.deny(Axis::Read, place(&file.path))?;
         }
         for (text, place) in allow_write.iter().map(|text| (text, place(text))) {
+            if self.enabled == Some(false) {
+                draft.note(format!(
+                    "left out `{text}`: the sandbox is off, so only its denies are kept"
+                ));
+                continue;
+            }
             if !place.is_literal() {
                 draft.note(format!("left out `{text}`: on Linux a glob grants no writing"));
                 continue;

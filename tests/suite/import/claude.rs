@@ -99,3 +99,26 @@ fn the_sandbox_section_uses_plain_paths() {
         deny  deny  ~/elsewhere";
     assert_import(&Fixture::new(), PROJECT, settings, table);
 }
+
+#[test]
+fn a_sandbox_protects_what_sandbox_runtime_always_does() {
+    let fx = Fixture::new();
+    let table = "
+        allow deny  .gitmodules
+        allow deny  .bashrc
+        allow deny  sub/.vscode/tasks.json
+        allow deny  sub/.git/config
+        allow allow src/main.rs";
+    assert_import(&fx, PROJECT, r#"{"sandbox": {"filesystem": {"denyRead": ["a"]}}}"#, table);
+    assert_import(&fx, PROJECT, r#"{"sandbox": {"enabled": true}}"#, table);
+    assert_import(&fx, PROJECT, r#"{"permissions": {"deny": ["Edit(a)"]}}"#, "allow allow .bashrc");
+}
+
+#[test]
+fn a_sandbox_that_is_off_grants_nothing() {
+    let settings = r#"{"sandbox": {"enabled": false, "filesystem": {
+        "allowWrite": ["/srv/out"], "denyWrite": ["kept"], "denyRead": ["private"]
+    }}}"#;
+    let table = "deny deny /srv/out/new \n allow deny kept \n deny deny private";
+    assert_contains(&assert_import(&Fixture::new(), PROJECT, settings, table), "sandbox is off");
+}

@@ -98,3 +98,35 @@ fn a_read_only_name_that_is_a_link_grants_nothing() {
     let config = "permissions.p.filesystem.':workspace_roots' = 'write'";
     assert_import(&fx, FILE, config, "deny deny ~/private/key");
 }
+
+#[test]
+fn the_chosen_config_profile_sets_the_sandbox_mode() {
+    let fx = Fixture::new();
+    let rest = "
+        sandbox_mode = 'workspace-write'
+        profiles = { safe.sandbox_mode = 'read-only', fast.model = 'small' }";
+    assert_import(&fx, FILE, &format!("profile = 'safe' {rest}"), "allow deny file");
+    assert_import(&fx, FILE, &format!("profile = 'fast' {rest}"), "allow allow file");
+    assert_import(&fx, FILE, rest, "allow allow file");
+}
+
+#[test]
+fn a_restriction_that_cannot_be_stated_stops_the_import() {
+    let fx = Fixture::new();
+    let config = |entries| format!("permissions.p.filesystem = {{ {entries} }}");
+    for (config, cause) in [
+        (config("':root' = 'read', ':home' = 'none'"), "`:home`"),
+        (config("':root' = 'write', ':home' = 'read'"), "`:home`"),
+        (config("':root' = 'write', ':minimal' = 'read'"), "`:minimal`"),
+        (config("':workspace_roots' = { '{docs/a,sub/b}*' = 'none' }"), "braces"),
+        (config("'~/{docs/a,sub/b}*' = 'none'"), "braces"),
+        ("profile = 'gone'".into(), "[profiles.gone]"),
+        ("profile = 'a'\nprofiles.a.default_permissions = ':read-only'".into(), "top level"),
+    ] {
+        fx.workspace.write(FILE, config);
+        assert_contains(&fx.axisfs(["import", FILE]).exits(2).stderr, cause);
+    }
+    let only_grants = config("':workspace_roots' = 'read', ':home' = 'read'");
+    let table = "allow deny file \n deny deny ~/file";
+    assert_contains(&assert_import(&fx, FILE, &only_grants, table), "`:home`");
+}

@@ -85,3 +85,22 @@ fn nothing_that_git_would_ignore_stays_readable() {
     }
     assert!(reopened > 0, "no list had an exception");
 }
+
+#[test]
+fn each_named_class_matches_what_it_does_in_git() {
+    let fx = Fixture::new();
+    fx.sh("git init -q").ok();
+    for byte in (1..128).filter(|byte| *byte != b'/') {
+        fx.workspace.write(format!("{}x", char::from(byte)), "");
+    }
+    let files = fx.sh("git ls-files -z --others").ok();
+    for class in
+        "alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split(' ')
+    {
+        fx.home.write("rules", format!("[[:{class}:]]x\n"));
+        let kept = fx.sh("git ls-files -z --others --exclude-from ~/rules").ok();
+        let script =
+            "axisfs import ~/rules >~/policy.toml; axisfs filter -0 --policy ~/policy.toml";
+        assert_eq!(fx.sh(script).stdin(files.as_str()).ok(), kept, "{class}");
+    }
+}

@@ -36,6 +36,11 @@ fn a_bad_file_is_named_with_its_fault_and_prints_no_policy() {
         ("i", "# only a comment\n", "no rule"),
         ("j", &many, "5,000"),
         ("k", "*/../x", "cannot follow a wildcard"),
+        ("l.jsonc", "// mine\n{}", "no comments"),
+        ("m", "// mine\n{}", "line 1"),
+        ("n.yaml", "secrets", ".yaml"),
+        ("o", "# mine\ndeny:\n  - secrets\n", "line 2"),
+        ("README.md", "# Title\nSome words.\n", ".md"),
     ] {
         fx.workspace.write(file, content);
         let output = fx.axisfs(["import", file]).exits(2);
@@ -44,6 +49,22 @@ fn a_bad_file_is_named_with_its_fault_and_prints_no_policy() {
         assert_eq!(output.stdout, "");
     }
     assert_contains(&fx.axisfs(["import", "missing"]).exits(2).stderr, "no such file");
+}
+
+#[test]
+fn the_header_names_the_format() {
+    let fx = Fixture::new();
+    for (file, content, format) in [
+        ("a", r#"{"permissions": {"deny": ["Read(a)"]}}"#, "Claude Code's settings"),
+        ("b", r#"{"filesystem": {}}"#, "sandbox-runtime's settings"),
+        ("c", "sandbox_mode = 'read-only'", "Codex's configuration"),
+        ("d", "# keys: all\n/*\n", "an ignore file"),
+        (".aiignore", "notes: 2024\n", "an ignore file"),
+    ] {
+        fx.workspace.write(file, content);
+        let header = format!("# Imported from {file}, read as {format}.\n");
+        assert_contains(&fx.axisfs(["import", file]).ok(), &header);
+    }
 }
 
 #[test]
@@ -78,9 +99,8 @@ fn init_offers_the_files_that_hold_rules() {
     let said = fx.axisfs(["init"]).ok();
     let offers: Vec<_> = said.lines().filter_map(|line| line.strip_prefix("  ")).collect();
     assert_eq!(offers.len(), 2, "{said}");
-    assert_verdicts(&fx, &[], "allow allow private");
-    fx.sh(offers[0]).ok();
-    assert_verdicts(&fx, &[], "deny deny private");
-    fx.sh(offers[1]).ok();
-    assert_verdicts(&fx, &[], "allow deny private");
+    fx.workspace.write("axisfs.toml", "# mine");
+    assert_contains(&fx.sh(offers[0]).ok(), "**/private");
+    assert_contains(&fx.sh(offers[1]).ok(), "base = \"deny\"");
+    assert_eq!(fx.workspace.read("axisfs.toml"), "# mine");
 }

@@ -66,3 +66,24 @@ fn globs_and_credentials_are_denied_at_least_as_widely() {
         deny  deny ~/token";
     assert_import(&Fixture::new(), FILE, settings, table);
 }
+
+#[test]
+fn every_repository_keeps_its_hooks_and_unless_allowed_its_config() {
+    let fx = Fixture::new();
+    let table = "
+        allow deny  .git/config
+        allow deny  sub/.git/config
+        allow deny  sub/.git/hooks/pre-commit
+        allow allow sub/.git/index";
+    let notes = assert_import(&fx, FILE, r#"{"filesystem": {"allowWrite": ["."]}}"#, table);
+    assert_contains(&notes, "`git init`");
+    let settings = r#"{"filesystem": {"allowWrite": ["."], "allowGitConfig": true}}"#;
+    assert_import(&fx, FILE, settings, "allow allow sub/.git/config \n allow deny .git/hooks/a");
+}
+
+#[test]
+fn a_variable_is_a_plain_name_and_gets_a_note() {
+    let settings = r#"{"filesystem": {"denyRead": ["$HOME/other"]}}"#;
+    let table = "allow deny ~/other \n deny deny $HOME/other";
+    assert_contains(&assert_import(&Fixture::new(), FILE, settings, table), "`$HOME` matches only");
+}
