@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json as value};
 
-use super::output::json;
+use super::output::{json, print_line};
 use super::target::SessionArg;
 use crate::policy::Text;
 use crate::session::protocol::{self, Code, Event, Request};
@@ -68,7 +68,10 @@ impl Args {
         let request = self.call.request(|path| target.on_host(path));
         match request.and_then(|request| target.client.call::<Value>(&request)) {
             Ok(answer) => print(&answer)?,
-            Err(failure) => return print(&failure).map(|()| ExitCode::FAILURE),
+            Err(failure) => {
+                print_line(json(&failure)?)?;
+                return Ok(ExitCode::FAILURE);
+            }
         }
         while matches!(self.call, Call::Changes)
             && let Some(event) = target.client.event()?

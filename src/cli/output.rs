@@ -10,3 +10,11 @@ pub fn say(message: impl Display) {
     let line = format!("axisfs: {}\n", printable(message.to_string()));
     let _ = io::stderr().write_all(line.as_bytes());
 }
+
+/// For a command whose exit status is a verdict, which a reader that has left must not change.
+pub fn print_line(line: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}

@@ -14,5 +14,5 @@ mod server;
 mod waiting;
 
 pub use descriptor::Descriptor;
-pub use mountpoint::{Mountpoint, check_device, mount_data};
+pub use mountpoint::{Mountpoint, check_device, fusermount, mount_data, no_device};
 pub use server::Server;

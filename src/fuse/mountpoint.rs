@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{self, Access, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
 
@@ -54,9 +54,8 @@ impl Mountpoint {
             Err(Errno::PERM) => {}
             other => return Ok(other?),
         }
-        let run = |helper| Command::new(helper).args(["-u", "-z", "--"]).arg(&self.0).output();
-        // fuser mounts with this one too when PATH has none, and what it mounted must come off.
-        let output = run("fusermount3").or_else(|_| run("/bin/fusermount3"));
+        let helper = fusermount().unwrap_or_else(|| "fusermount3".into());
+        let output = Command::new(helper).args(["-u", "-z", "--"]).arg(&self.0).output();
         match output.map_err(|error| io::Error::other(format!("fusermount3: {error}")))? {
             output if output.status.success() => Ok(()),
             output => {
@@ -66,16 +65,40 @@ impl Mountpoint {
     }
 }
 
+/// The helper that an ordinary user mounts with. fuser keeps its own search private, and this one
+/// has to agree with it.
+pub fn fusermount() -> Option<PathBuf> {
+    let names = match std::env::var_os("FUSERMOUNT_PATH") {
+        Some(chosen) => vec![PathBuf::from(chosen)],
+        None => ["", "/sbin", "/bin"]
+            .iter()
+            .flat_map(|place| ["fusermount3", "fusermount"].map(|name| Path::new(place).join(name)))
+            .collect(),
+    };
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    // Joining leaves an absolute name as it is.
+    let mut files =
+        names.iter().flat_map(|name| std::env::split_paths(&path).map(move |d| d.join(name)));
+    files.find(|file| file.is_file() && fs::access(file, Access::EXEC_OK).is_ok())
+}
+
 /// fusermount3 opens the device with the user's own rights too, so it is no way around this.
 pub fn check_device() -> io::Result<()> {
-    let fix = match fs::open("/dev/fuse", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()) {
-        Ok(_) => return Ok(()),
-        Err(Errno::ACCESS) => "this user may not open /dev/fuse; its mode should be 0666",
-        Err(_) => {
-            "/dev/fuse is missing; run `modprobe fuse`, or give the container `--device /dev/fuse`"
+    let opened = fs::open("/dev/fuse", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
+    opened.map(drop).map_err(|errno| no_device(errno.into()))
+}
+
+/// Adds the remedy to a failure to open or mount the device.
+pub fn no_device(cause: io::Error) -> io::Error {
+    let fix = match cause.kind() {
+        io::ErrorKind::PermissionDenied => {
+            "Open it to users with `sudo chmod 666 /dev/fuse`, as the fuse3 package does"
         }
+        _ => "Install fuse3 and run `sudo modprobe fuse`",
     };
-    Err(io::Error::other(fix))
+    io::Error::other(format!(
+        "cannot use /dev/fuse: {cause}. {fix}; a container needs `--device /dev/fuse`"
+    ))
 }
 
 /// The options with which `mount(2)` attaches `device` for one user.

@@ -13,6 +13,7 @@ use rustix::mount::{MountAttrFlags, MountPropagationFlags, mount_change};
 use rustix::thread::CapabilitySet;
 
 use super::{Network, root};
+use crate::fuse::{mount_data, no_device};
 use crate::sys::fork::fork;
 use crate::sys::process::raise_loopback;
 
@@ -116,20 +117,10 @@ fn no_namespaces(cause: io::Error) -> Error {
 
 fn mount_view() -> Result<MountedView> {
     // The kernel mounts only a device that was opened in the same user namespace.
-    let device = File::options().read(true).write(true).open("/dev/fuse").map_err(no_fuse)?;
-    let data = crate::fuse::mount_data(device.as_fd(), geteuid().as_raw(), getegid().as_raw());
+    let device = File::options().read(true).write(true).open("/dev/fuse").map_err(no_device)?;
+    let data = mount_data(device.as_fd(), geteuid().as_raw(), getegid().as_raw());
     let flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
     let mount = root::new_mount("fuse", &format!("source=axisfs,subtype=axisfs,{data}"), flags)
-        .map_err(no_fuse)?;
+        .map_err(no_device)?;
     Ok(MountedView { device: device.into(), mount })
-}
-
-fn no_fuse(cause: io::Error) -> Error {
-    let fix = match cause.kind() {
-        io::ErrorKind::PermissionDenied => {
-            "Open it to users with `sudo chmod 666 /dev/fuse`, as the fuse3 package does"
-        }
-        _ => "Install fuse3 and run `sudo modprobe fuse`",
-    };
-    anyhow!("cannot use /dev/fuse: {cause}. {fix}; a container needs `--device /dev/fuse`")
 }

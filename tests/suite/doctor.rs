@@ -17,7 +17,7 @@ fn doctor_after(fx: &Fixture, setup: &str) -> Cmd {
 fn a_sound_machine_passes_and_is_left_as_it_was() {
     let fx = Fixture::new();
     let temp = fx.root.mkdir("temp");
-    let output = fx.axisfs(["doctor"]).dir(&fx.home).env("TMPDIR", &*temp).exits(0);
+    let output = fx.axisfs(["doctor"]).env("TMPDIR", &*temp).exits(0);
     assert_eq!(output.stdout.lines().filter(|line| line.starts_with("ok ")).count(), 8, "{output}");
     assert_contains(row(&output, "policy"), "host-hooks, secrets");
     assert_eq!((temp.list(""), fx.home.list("")), (vec![], vec!["project".into()]));
@@ -33,6 +33,34 @@ fn a_faulty_policy_fails_alone_and_an_untrusted_one_warns() {
     assert_eq!(output.stdout.matches("FAIL").count(), 1, "{output}");
     fx.workspace.write("axisfs.toml", "[read]\nallow = ['/srv']\n");
     assert_contains(row(&fx.axisfs(["doctor"]).exits(0), "policy"), "axisfs trust");
+}
+
+#[test]
+fn home_is_no_workspace_but_the_users_layer_is_checked_there() {
+    let fx = Fixture::new();
+    let output = fx.axisfs(["doctor"]).dir(&fx.home).exits(0);
+    assert!(row(&output, "policy").starts_with("warn"), "{output}");
+    assert_contains(row(&output, "policy"), "start in a project");
+    fx.config("alow = []");
+    assert_contains(row(&fx.axisfs(["doctor"]).dir(&fx.home).exits(1), "policy"), "config.toml");
+}
+
+#[test]
+fn a_closed_pipe_does_not_change_the_status() {
+    let fx = Fixture::new();
+    let unread = |command| fx.sh(format!("exec > >(:); wait $!; axisfs {command}"));
+    unread("doctor").exits(0);
+    unread("doctor --policy /nope").exits(1);
+    let _view = fx.mount([]);
+    unread("files stat absent").exits(1);
+}
+
+#[test]
+fn an_unopenable_device_names_the_command() {
+    let setup = "touch shut; chmod 0 shut; mount --bind shut /dev/fuse
+        exec setpriv --bounding-set=-all axisfs doctor";
+    let output = doctor_after(&Fixture::new(), setup).exits(1);
+    assert_contains(row(&output, "/dev/fuse"), "`sudo chmod 666 /dev/fuse`");
 }
 
 #[test]
@@ -57,11 +85,15 @@ fn exhausted_limits_name_the_setting_to_raise() {
 }
 
 #[test]
-fn a_missing_mount_helper_names_its_package() {
+fn the_mount_helper_is_sought_as_mounting_seeks_it() {
     let fx = Fixture::new();
     let without_privilege = if is_root() { &["--bounding-set=-sys_admin"][..] } else { &[] };
-    let doctor = ["env", "PATH=/nonexistent", AXISFS, "doctor"];
-    let output = fx.command("setpriv").args(without_privilege).args(doctor).exits(1);
+    let doctor = |setting| {
+        fx.command("setpriv").args(without_privilege).args(["env", setting, AXISFS, "doctor"])
+    };
+    let output = doctor("PATH=/nonexistent").output();
+    assert!(row(&output, "fusermount3").starts_with("ok"), "{output}");
+    let output = doctor("FUSERMOUNT_PATH=/nonexistent").exits(1);
     assert_contains(row(&output, "fusermount3"), "install fuse3");
 }
 

@@ -18,10 +18,7 @@ pub fn device() -> Finding {
 }
 
 pub fn fusermount() -> Finding {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path)
-        .map(|directory| directory.join("fusermount3"))
-        .find_map(|file| Some((file.metadata().ok()?, file)));
+    let found = fuse::fusermount().and_then(|file| Some((file.metadata().ok()?, file)));
     let can_mount =
         capabilities(None).is_ok_and(|c| c.effective.contains(CapabilitySet::SYS_ADMIN));
     match found {
@@ -34,7 +31,7 @@ pub fn fusermount() -> Finding {
             file.display()
         )),
         None => Finding::Failure(
-            "not on PATH, and `axisfs mount` needs it: `sudo apt install fuse3`, or your system's equal"
+            "not found, and `axisfs mount` needs it: `sudo apt install fuse3`, or your system's equal"
                 .into(),
         ),
     }

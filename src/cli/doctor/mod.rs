@@ -3,10 +3,9 @@
 mod machine;
 mod trial;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::output::printable;
+use super::output::{print_line, printable};
 use super::policy_args::PolicyArgs;
 use crate::policy::{Axis, Mode};
 
@@ -20,7 +19,7 @@ pub struct Args {
 /// What one check found. A warning or failure says how to mend it.
 enum Finding {
     Ok(String),
-    /// axisfs works, with less protection or speed.
+    /// axisfs works, with less protection or speed, or not in this directory.
     Warning(String),
     Failure(String),
 }
@@ -53,23 +52,25 @@ impl Args {
                     ("FAIL", text)
                 }
             };
-            writeln!(io::stdout(), "{word:<4}  {name:<15}  {}", printable(text))?;
+            print_line(format_args!("{word:<4}  {name:<15}  {}", printable(text)))?;
         }
         Ok(status)
     }
 
     fn policy(&self) -> Finding {
         let mut arguments = self.policy.clone();
-        // A new user's first `doctor` is typed at home, which is never a workspace unasked.
-        if arguments.workspace.directory.is_none()
-            && arguments.workspace.context(Mode::Mount).is_err()
-        {
+        // A new user's first `doctor` is typed at home, where their own layer can still be checked.
+        let no_workspace = arguments.workspace.context(Mode::Mount).err();
+        if no_workspace.is_some() && arguments.workspace.directory.is_none() {
             arguments.workspace.directory = Some(".".into());
         }
         let policy = match arguments.resolve(Mode::Mount) {
             Ok(policy) => policy,
             Err(error) => return Finding::Failure(error.to_string()),
         };
+        if let Some(error) = no_workspace {
+            return Finding::Warning(format!("`run` will not start in {error}"));
+        }
         if let Some(notice) = policy.trust_notice() {
             return Finding::Warning(notice.to_string());
         }

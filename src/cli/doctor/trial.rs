@@ -77,7 +77,9 @@ impl Site {
 
     fn axisfs(&self, verb: &str) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let kept =
+            std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "FUSERMOUNT_PATH");
+        command.env_clear().envs(kept);
         command.env("HOME", self.home.path()).env("XDG_RUNTIME_DIR", self.home.path());
         command.current_dir(&self.workspace).arg(verb);
         Ok(command)
