@@ -1,8 +1,9 @@
 //! `axisfs allow`, `deny`, `lift`, `drop`, `set`, `freeze` and `thaw`
 
 use std::ffi::OsString;
+use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::IgnoredAny;
 
@@ -10,7 +11,7 @@ use super::output::say;
 use super::policy_args::{PolicyArgs, base};
 use super::target::{SessionArg, Target};
 use crate::policy::{Axis, Base, Mode, Text};
-use crate::session::protocol::{Changed, Request, RuleChange};
+use crate::session::protocol::{Changed, Code, Failure, Request, RuleChange};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -98,26 +99,40 @@ impl Command {
         let Some(mut target) = found else {
             let policy = PolicyArgs::default().resolve(Mode::Mount)?;
             let cwd = Some(policy.context().cwd().into());
-            crate::session::save(policy.clone(), self.request(cwd, |pattern| pattern.into()))?;
-            say(format_args!("changed the saved rules of {}", policy.workspace().display()));
+            crate::session::save(policy.clone(), self.request(cwd, |pattern| pattern.into()))
+                .map_err(|failure| self.advise(failure, "axisfs show"))?;
+            say(format_args!(
+                "changed the saved rules of {}: {self}",
+                policy.workspace().display()
+            ));
             return Ok(());
         };
         let through_mount = |pattern: &OsString| Text::from(&target.on_host(pattern.as_ref()));
         let request = self.request(target.cwd(), through_mount);
-        let changed: Changed = target.client.call(&request)?;
+        let show = format!("axisfs show --session {}", target.hello.name);
+        let changed: Changed =
+            target.client.call(&request).map_err(|failure| self.advise(failure, &show))?;
         if may_save {
             share_saved(&target)?;
         }
-        if session.session.is_none() {
-            let workspace = target.hello.workspace.path().display();
-            say(format_args!("changed session {} in {workspace}", target.hello.name));
-        }
+        let workspace = target.hello.workspace.path().display();
+        say(format_args!("changed session {} in {workspace}: {self}", target.hello.name));
         let narrowing = match self {
             Self::Deny(_) => changed.narrowing.brief_notice(),
             _ => changed.narrowing.notice(),
         };
         narrowing.into_iter().chain(changed.notes).for_each(say);
         Ok(())
+    }
+
+    /// `show` is the command that lists the rules among which a `drop` looked.
+    fn advise(&self, failure: Failure, show: &str) -> Error {
+        match (self, &failure.code) {
+            (Self::Drop { .. }, Code::NotFound) => {
+                anyhow!("{failure}; `{show}` says where each rule comes from")
+            }
+            _ => failure.into(),
+        }
     }
 
     fn request(&self, cwd: Option<Text>, text: impl Fn(&OsString) -> Text) -> Request {
@@ -137,6 +152,25 @@ impl Command {
             Self::Set { axis, base, .. } => Request::Set { axis: *axis, base: *base },
             Self::Freeze(_) => Request::Freeze {},
             Self::Thaw(_) => Request::Thaw {},
+        }
+    }
+}
+
+/// What the command did, once it has succeeded.
+impl fmt::Display for Command {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let rule = |Rule { axis, pattern }: &Rule| format!("{axis} `{}`", pattern.display());
+        let saved = |scope: &Scope| if scope.always { ", always" } else { "" };
+        match self {
+            Self::Allow(it) => write!(out, "allowed {}{}", rule(&it.rule), saved(&it.scope)),
+            Self::Deny(it) => write!(out, "denied {}{}", rule(&it.rule), saved(&it.scope)),
+            Self::Lift { path, scope } => {
+                write!(out, "lifted `{}`{}", path.display(), saved(scope))
+            }
+            Self::Drop { rule: it, .. } => write!(out, "dropped {}", rule(it)),
+            Self::Set { axis, base, .. } => write!(out, "set the {axis} base to `{base}`"),
+            Self::Freeze(_) => write!(out, "frozen until `axisfs thaw`"),
+            Self::Thaw(_) => write!(out, "thawed"),
         }
     }
 }

@@ -31,7 +31,11 @@ impl Narrowing {
     }
 
     pub fn notice(&self) -> Option<String> {
-        Some(format!("write is narrowed to what is readable; dropped: {}", self.lost()?))
+        Some(format!(
+            "write is narrowed to what is readable; dropped: {} (to write there, grant reading with \
+             `--allow-read` or `axisfs allow read`, or remove the read deny)",
+            self.lost()?
+        ))
     }
 
     /// For after a deny, where the cause needs no telling.

@@ -169,8 +169,7 @@ impl Rules {
                     remove(&mut saved.insert(Saved::edit(context)?).rules);
                 } else if !was_live {
                     return Err(Code::NotFound.because(format_args!(
-                        "there is no live or saved {} rule `{}`; `axisfs show` says where each \
-                         rule comes from",
+                        "there is no live or saved {} rule `{}`",
                         rule.axis,
                         rule.pattern.path().display(),
                     )));

@@ -65,7 +65,15 @@ impl Explanation {
             (Axis::Write, &self.write, &self.write_rule),
         ];
         for (axis, verdict, rule) in rows {
-            let base = |axis| format!("{axis} base `{}`", bases[axis as usize]);
+            let base = |axis| match (bases[axis as usize], verdict.as_str()) {
+                (Base::Workspace, "deny" | "traverse") => {
+                    format!("outside the {axis} base `workspace`, and no rule allows it")
+                }
+                (Base::Deny, "deny" | "traverse") => {
+                    format!("the {axis} base is `deny`, and no rule allows it")
+                }
+                (base, _) => format!("{axis} base `{base}`"),
+            };
             let reason = match rule {
                 Some(rule) => printable(rule.to_string()),
                 None if matches!(&*self.read, "deny" | "traverse") => base(Axis::Read),

@@ -11,6 +11,7 @@ fn a_running_shell_gets_what_the_user_grants() {
     assert!(!shell.ok("ls ~").contains("notes"));
     let unreadable = fx.cli("allow write ~/notes").exits(0).stderr;
     assert_contains(&unreadable, &format!("dropped: {}", fx.home.text("notes")));
+    assert_contains(&unreadable, "`axisfs allow read`");
     shell.fails("touch ~/notes/new");
     fx.cli("allow read ~/notes").ok();
     assert_eq!(shell.ok("cat ~/notes/plan && touch ~/notes/new"), "the plan");
@@ -18,6 +19,26 @@ fn a_running_shell_gets_what_the_user_grants() {
     fx.cli("drop read").arg(fx.home.join("notes/")).ok();
     shell.fails("cat ~/notes/plan");
     assert_contains(&fx.cli("drop read ~/notes").exits(1).stderr, "no live or saved read rule");
+}
+
+#[test]
+fn each_change_says_what_it_did_and_a_failed_drop_where_to_look() {
+    let fx = Fixture::new();
+    assert_contains(&fx.cli("deny write b --always").exits(0).stderr, ": denied write `b`, always");
+    assert_contains(&fx.cli("drop read a").exits(1).stderr, "`axisfs show`");
+    let _view = fx.mount(["--name", "app"]);
+    for (command, done) in [
+        ("allow read a", "allowed read `a`"),
+        ("drop read a --session app", "dropped read `a`"),
+        ("lift .env", "lifted `.env`"),
+        ("set write deny", "set the write base to `deny`"),
+        ("freeze", "frozen until `axisfs thaw`"),
+        ("thaw", "thawed"),
+    ] {
+        let line = format!("changed session app in {}: {done}\n", fx.workspace.display());
+        assert_contains(&fx.cli(command).exits(0).stderr, &line);
+    }
+    assert_contains(&fx.cli("drop read a").exits(1).stderr, "`axisfs show --session app`");
 }
 
 #[test]

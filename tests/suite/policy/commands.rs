@@ -9,6 +9,10 @@ fn why_names_the_rule_and_follows_links() {
     assert_contains(&text, &format!("alias -> {}\n", fx.workspace.text(".env")));
     assert_contains(&text, "read   deny      `.env` (group secrets, built-in)");
     assert_contains(&text, "write  allow     write base `workspace`");
+    let outside = "read   deny      outside the read base `workspace`, and no rule allows it";
+    assert_contains(&fx.axisfs(["why", "/srv/a"]).ok(), outside);
+    let closed = "write  deny      the write base is `deny`, and no rule allows it";
+    assert_contains(&fx.axisfs(["why", "--write", "deny", "a"]).ok(), closed);
 }
 
 #[test]
