@@ -1,4 +1,4 @@
-//! The command line: one file a command, parsing and printing only.
+//! The command line: each command's arguments, the steps that only it takes, and what it prints.
 
 mod change;
 mod child;

@@ -112,7 +112,7 @@ impl Saved {
         let damaged = |cause: String| Error::at(&file, format!("{cause}; mend or delete the file"));
         let parse = |bytes: Vec<u8>| match serde_json::from_slice(&bytes) {
             Ok(Versioned { version }) if version != VERSION => {
-                Err(damaged(format!("this axisfs cannot read version {version} of saved grants")))
+                Err(damaged(format!("this axisfs cannot read version {version} of saved rules")))
             }
             _ => serde_json::from_slice::<Stored>(&bytes).map_err(|e| damaged(e.to_string())),
         };

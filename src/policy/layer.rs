@@ -83,7 +83,7 @@ pub struct Layer {
 }
 
 /// The user's configuration, then the workspace's file or `policy_file` in its place.
-/// Saved grants, flags and live changes are further layers, which the caller appends.
+/// Saved rules, flags and live changes are further layers, which the caller appends.
 pub fn load_layers(context: &Context, policy_file: Option<&Path>) -> Result<Vec<Layer>, Error> {
     let mut layers = Vec::new();
     let config = context.dirs().config.join("config.toml");

@@ -1,4 +1,4 @@
-//! What a running session takes anew from the disk: the definitions of groups, and saved grants.
+//! What a running session takes anew from the disk: the definitions of groups, and saved rules.
 
 use std::path::PathBuf;
 

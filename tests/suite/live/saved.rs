@@ -1,4 +1,4 @@
-//! Saved grants and groups, which reach every session.
+//! Saved rules and groups, which reach every session.
 
 use std::fs;
 
