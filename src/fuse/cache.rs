@@ -10,7 +10,7 @@ use fuser::{Filesystem, INodeNo, Notifier, Session};
 
 use super::companion::{Companion, Job};
 use super::courier::Courier;
-use crate::view::{KernelCache, Name, NodeId};
+use crate::view::{Habit, KernelCache, Name, NodeId};
 
 pub struct Cache {
     notifier: Notifier,
@@ -67,8 +67,11 @@ impl KernelCache for Cache {
         }
     }
 
-    fn warm(&self, directory: &Path) {
-        self.companion.iter().for_each(|companion| companion.send(Job::Warm, directory));
+    fn warm(&self, directory: &Path, habit: Habit, thread: u32) {
+        // A walk that paid for itself would never end.
+        if let Some(companion) = self.companion.as_ref().filter(|it| !it.may_own(thread)) {
+            companion.send(Job::Warm(habit), directory);
+        }
     }
 
     fn announce(&self, path: &Path) {

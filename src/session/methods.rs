@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::files::Files;
 use super::protocol::{Code, Event, Explained, Request, Result};
 use super::rules::Edit;
-use crate::policy::{Audience, Explanation, Format, Inquiry, Policy, Read, Text};
+use crate::policy::{Audience, Axis, Explanation, Format, Inquiry, Policy, Read, Text};
 
 /// In one request.
 pub const MOST_PATHS: usize = 4096;
@@ -40,7 +40,8 @@ impl Session {
             }
             Request::Why { paths } => {
                 let answers = paths.iter().map(|path| Explanation::new(&policy, &answer(path)));
-                to_value(Explained { answers: answers.collect(), bases: policy.bases() })?
+                let bases = Axis::BOTH.map(|axis| policy.base_in_force(axis));
+                to_value(Explained { answers: answers.collect(), bases })?
             }
             Request::Filter { paths } => paths
                 .iter()

@@ -125,3 +125,8 @@ pub fn raise_loopback() -> io::Result<()> {
     Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })?;
     Ok(())
 }
+
+pub fn has_thread(process: u32, thread: u32) -> bool {
+    // SAFETY: it takes no pointer, and signal 0 is only a question.
+    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, 0) == 0 }
+}

@@ -24,7 +24,7 @@ use super::lookup::SHORT;
 use super::mounts::Mounts;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
 use super::pages::{NO_CONTENT, UNKNOWN_CONTENT};
-use super::{Op, View};
+use super::{Habit, Op, View};
 use crate::policy::Read;
 use crate::sys::fanotify::Event;
 
@@ -50,8 +50,8 @@ pub trait KernelCache: Send + Sync {
     fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> bool;
     /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
     fn prune(&self, nodes: &[NodeId]);
-    /// Suggests caching the entries of a directory and of those after it. Never waits.
-    fn warm(&self, directory: &Path);
+    /// Suggests caching the entries in and around a directory that `thread` is in. Never waits.
+    fn warm(&self, directory: &Path, habit: Habit, thread: u32);
     /// Suggests telling the watchers of a path that it changed. Never waits.
     fn announce(&self, path: &Path);
 }

@@ -15,7 +15,7 @@ use rustix::io::{Errno, Result};
 
 use super::call::Folder;
 use super::nodes::NodeId;
-use super::{Call, Entry, View};
+use super::{Call, Entry, Habit, View};
 use crate::policy::{Read, Storage};
 
 /// "." and ".." come first, at 1 and 2.
@@ -91,6 +91,9 @@ impl Call<'_> {
         let (view, folder) = (self.view, self.folder(id)?);
         let resumed = view.listings.resume(id).filter(|_| offset >= FIRST);
         let fresh = resumed.is_none();
+        if fresh && view.nodes.lock().children(id).next().is_none() {
+            self.met_cold(&folder, Habit::Lists);
+        }
         let names = resumed.map_or_else(|| view.listings.read(&folder), Ok)?;
         if !folder.watched || folder.cursor.storage() != Storage::Host {
             // The kernel keeps a listing until it is told otherwise.

@@ -13,7 +13,7 @@ use super::nodes::{NodeId, Place, Reunion};
 use super::sqlite::is_journal;
 use super::stat::{Filesystem, Stat};
 use super::store::{Found, Side};
-use super::{Call, Callers, View, folding};
+use super::{Call, Callers, Habit, View, folding};
 use crate::policy::{Axis, Cursor, Kind, Read, Storage};
 
 /// For what a watch keeps true. It bounds only changes that raise no event.
@@ -61,7 +61,7 @@ impl<'v> Call<'v> {
             return Err(Errno::NOENT);
         }
         if self.view.nodes.lock().child(parent, name).is_none() {
-            self.view.looked_up_cold(&folder);
+            self.met_cold(&folder, Habit::LooksUp);
         }
         let mut entry = self.admit(&folder, &slot, found);
         if let Some(file) = pin.filter(|_| !found.stat.is_directory()) {

@@ -59,6 +59,7 @@ pub use open::Opening;
 pub use pages::{Backing, Opened, Route};
 pub use scratch::FILES as SCRATCH_FILES;
 pub use stat::Stat;
+pub use warming::Habit;
 pub use witness::{Answer, Op, Refusal, Ticket, Witness};
 
 use crate::policy::Policy;

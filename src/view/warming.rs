@@ -1,38 +1,59 @@
-//! Noticing a program that looks up many uncached names one at a time.
+//! Noticing a program that works its way through what the kernel has not cached.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::View;
-use super::call::Folder;
+use super::call::{Call, Folder};
 use super::nodes::NodeId;
 
-/// A burst is this many new names, each within [`GAP`] of the last.
-const BURST: u32 = 48;
-const GAP: Duration = Duration::from_millis(2);
+/// How a program comes to new names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    /// One at a time, as git does with those in its index.
+    LooksUp,
+    /// A directory at a time, as `find` does.
+    Lists,
+}
 
+/// A burst for each habit.
 #[derive(Default)]
-pub struct Warming(Mutex<Option<Burst>>);
+pub struct Warming([Mutex<Option<Burst>>; 2]);
 
 struct Burst {
     length: u32,
     last: Instant,
-    directory: NodeId,
+    /// The last that was suggested.
+    directory: Option<NodeId>,
 }
 
-impl View {
-    /// Notes that a lookup in `folder` found a name that was new to the kernel.
-    pub(super) fn looked_up_cold(&self, folder: &Folder) {
-        let mut burst = self.warming.0.lock();
-        let ongoing = burst.take().filter(|burst| burst.last.elapsed() < GAP);
-        let length = ongoing.as_ref().map_or(0, |burst| burst.length.saturating_add(1));
-        let moved_on = length == BURST || ongoing.is_some_and(|burst| burst.directory != folder.id);
-        *burst = Some(Burst { length, last: Instant::now(), directory: folder.id });
+impl Habit {
+    /// How many requests make a burst, each within what time of the last.
+    fn burst(self) -> (u32, Duration) {
+        match self {
+            Habit::LooksUp => (48, Duration::from_millis(2)),
+            Habit::Lists => (6, Duration::from_millis(10)),
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Notes that the caller has asked about `folder` for what was new to the kernel.
+    pub(super) fn met_cold(&self, folder: &Folder, habit: Habit) {
+        let (enough, gap) = habit.burst();
+        let mut burst = self.view.warming.0[habit as usize].lock();
+        let ongoing = burst.take().filter(|burst| burst.last.elapsed() < gap);
+        let (length, suggested) =
+            ongoing.map_or((0, None), |burst| (burst.length.saturating_add(1), burst.directory));
+        let directory = (length >= enough).then_some(folder.id);
+        *burst = Some(Burst { length, last: Instant::now(), directory });
         drop(burst);
-        if length >= BURST && moved_on && folder.watched {
-            let path = self.store.disk.relative(&folder.directory.path);
-            self.coherence.kernel().inspect(|kernel| kernel.warm(path));
+        if directory != suggested && folder.watched {
+            let path = self.view.store.disk.relative(&folder.directory.path);
+            self.view
+                .coherence
+                .kernel()
+                .inspect(|kernel| kernel.warm(path, habit, self.caller.pid));
         }
     }
 }

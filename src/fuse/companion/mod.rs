@@ -7,7 +7,6 @@
 mod aftermath;
 mod walk;
 
-use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,6 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::{SigSet, Signal};
@@ -24,6 +24,7 @@ use rustix::fs::{
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use self::walk::Walk;
+use crate::view::Habit;
 
 /// The hidden subcommand that runs [`main`].
 pub const COMMAND: &str = "companion";
@@ -47,17 +48,22 @@ pub enum Entrance {
     Held(OwnedFd),
 }
 
-#[derive(Clone, Copy)]
-#[repr(u8)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Job {
     /// List this directory and those after it.
-    Warm,
+    Warm(Habit),
     /// Tell the watchers of this entry that it changed.
     Announce,
 }
 
+/// A message starts with its job's place here.
+const JOBS: [Job; 3] = [Job::Warm(Habit::LooksUp), Job::Warm(Habit::Lists), Job::Announce];
+
 /// The daemon's end. Jobs are hints: one that does not fit in the queue is dropped.
-pub struct Companion(OwnedFd);
+pub struct Companion {
+    jobs: OwnedFd,
+    process: Arc<OnceLock<u32>>,
+}
 
 impl Companion {
     /// The process starts after `delay`, which a short session does not outlive.
@@ -68,20 +74,33 @@ impl Companion {
             SocketFlags::CLOEXEC,
             None,
         )?;
+        let process = Arc::new(OnceLock::new());
+        let started = process.clone();
+        let wait = move |mut child: std::process::Child| {
+            started.get_or_init(|| child.id());
+            child.wait()
+        };
         // The kernel signals the child when this thread ends, even if another thread is stuck.
         std::thread::Builder::new().name("companion".into()).spawn(move || {
             std::thread::sleep(delay);
-            if let Err(error) = spawn(far, device, entrance).and_then(|mut child| child.wait()) {
+            if let Err(error) = spawn(far, device, entrance).and_then(wait) {
                 let _ = writeln!(io::stderr(), "axisfs: cannot start the helper process: {error}");
             }
         })?;
-        Ok(Companion(near))
+        Ok(Companion { jobs: near, process })
+    }
+
+    /// A request names thread 0 if it comes from outside the mount's PID namespace.
+    pub fn may_own(&self, thread: u32) -> bool {
+        thread == 0
+            || self.process.get().is_some_and(|&id| crate::sys::process::has_thread(id, thread))
     }
 
     /// `path` is relative to the view's root.
     pub fn send(&self, job: Job, path: &Path) {
-        let message = [&[job as u8], path.as_os_str().as_bytes()].concat();
-        let _ = rustix::net::send(&self.0, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        let code = JOBS.iter().take_while(|other| **other != job).count();
+        let message = [&[code as u8], path.as_os_str().as_bytes()].concat();
+        let _ = rustix::net::send(&self.jobs, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
     }
 }
 
@@ -171,19 +190,17 @@ fn let_go_of_device() -> io::Result<()> {
 
 /// Until the daemon's end of the queue is closed.
 fn work(mount: &'static Mount) {
-    let walk = LazyCell::new(|| {
-        let walk: &Walk = Box::leak(Box::default());
-        for _ in 0..walk::WALKERS {
-            let _ = std::thread::Builder::new().spawn(|| walk.follow(mount));
-        }
-        walk
-    });
+    let walk: &Walk = Box::leak(Box::default());
     let mut buffer = [0; libc::PATH_MAX as usize];
     loop {
         match rustix::net::recv(rustix::stdio::stdin(), &mut buffer, RecvFlags::TRUNC) {
             Ok((length @ 1.., whole)) if length == whole => {
                 let path = Path::new(OsStr::from_bytes(&buffer[1..length]));
-                if buffer[0] == Job::Warm as u8 { walk.aim(path) } else { mount.announce(path) }
+                match JOBS.get(usize::from(buffer[0])) {
+                    Some(&Job::Warm(habit)) => walk.aim(mount, path, habit),
+                    Some(Job::Announce) => mount.announce(path),
+                    None => {}
+                }
             }
             Ok((1.., _)) | Err(rustix::io::Errno::INTR) => {}
             Ok(_) | Err(_) => return,

@@ -1,9 +1,10 @@
-//! Listing directories ahead of a program that looks names up one by one, as git does.
+//! Listing directories ahead of a program.
 //!
-//! A listing caches all its entries in one request. The walk spreads from where the program is, and
-//! only as far as the program's own lookups have paid for. It sees what any program sees, and opens
-//! no file.
+//! A listing caches all its entries in one request, and it can be made on another core. The walk
+//! spreads from where the program is, and only as far as the program's own requests have paid for.
+//! It sees what any program sees, and opens no file.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
@@ -15,9 +16,12 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::fs::{OFlags, RawDir};
 
 use super::Mount;
+use crate::view::Habit;
 
 /// Requests are served in turn, and git asks from up to 20 threads.
-pub const WALKERS: usize = 16;
+const WALKERS_FOR_LOOKUPS: usize = 48;
+/// More would only take the program's own core from it.
+const WALKERS_FOR_LISTINGS: usize = 2;
 /// The entries that may be listed for each hint, and in all before another comes.
 const CREDIT_PER_HINT: usize = 64;
 const MOST_CREDIT: usize = 4096;
@@ -33,34 +37,58 @@ pub struct Walk {
 #[derive(Default)]
 struct Plan {
     /// The next directory is the last.
-    ahead: Vec<PathBuf>,
+    ahead: VecDeque<PathBuf>,
     planned: HashSet<PathBuf>,
     credit: usize,
-    last_hint: Option<Instant>,
+    last_hint: Option<(Instant, Habit)>,
+    walkers: usize,
+    walking: usize,
 }
 
 impl Walk {
-    pub fn aim(&self, directory: &Path) {
+    pub fn aim(&'static self, mount: &'static Mount, directory: &Path, habit: Habit) {
         let mut plan = self.plan.lock();
-        if plan.last_hint.is_some_and(|last| last.elapsed() > PAUSE) {
-            *plan = Plan::default();
+        if plan.last_hint.is_some_and(|(last, _)| last.elapsed() > PAUSE) {
+            *plan = Plan { walkers: plan.walkers, walking: plan.walking, ..Plan::default() };
         }
-        plan.last_hint = Some(Instant::now());
+        plan.last_hint = Some((Instant::now(), habit));
         plan.credit = MOST_CREDIT.min(plan.credit + CREDIT_PER_HINT);
+        let earlier = plan.ahead.len();
         plan.extend(directory.ancestors().take(2).map(Path::to_owned));
-        self.has_work.notify_one();
+        if habit == Habit::Lists {
+            // The program lists what is near it by itself, so that comes last.
+            plan.ahead.rotate_left(earlier);
+        }
+        self.wake(mount, &mut plan);
+    }
+
+    /// Sets one more walker going, if there is work for it.
+    fn wake(&'static self, mount: &'static Mount, plan: &mut Plan) {
+        if plan.next_habit().is_some()
+            && !self.has_work.notify_one()
+            && plan.walking == plan.walkers
+        {
+            let started = std::thread::Builder::new().spawn(move || self.follow(mount));
+            plan.walkers += usize::from(started.is_ok());
+        }
     }
 
     /// One walker's whole life.
-    pub fn follow(&self, mount: &Mount) {
+    fn follow(&'static self, mount: &'static Mount) {
         let mut plan = self.plan.lock();
         loop {
-            self.has_work.wait_while(&mut plan, |plan| plan.credit == 0 || plan.ahead.is_empty());
-            let (Some(path), credit) = (plan.ahead.pop(), plan.credit) else { continue };
-            if !plan.ahead.is_empty() {
-                self.has_work.notify_one();
-            }
-            let (listed, inside) = MutexGuard::unlocked(&mut plan, || list(mount, &path, credit));
+            let Some((habit, path)) =
+                plan.next_habit().and_then(|it| Some((it, plan.ahead.pop_back()?)))
+            else {
+                self.has_work.wait(&mut plan);
+                continue;
+            };
+            plan.walking += 1;
+            self.wake(mount, &mut plan);
+            let credit = plan.credit;
+            let (listed, inside) =
+                MutexGuard::unlocked(&mut plan, || list(mount, &path, credit, habit));
+            plan.walking -= 1;
             plan.credit = plan.credit.saturating_sub(listed);
             plan.extend(inside);
         }
@@ -68,20 +96,30 @@ impl Walk {
 }
 
 impl Plan {
+    /// The habit that a further walker would serve, if one is wanted.
+    fn next_habit(&self) -> Option<Habit> {
+        let (_, habit) = self.last_hint?;
+        let wanted = match habit {
+            Habit::LooksUp => WALKERS_FOR_LOOKUPS,
+            Habit::Lists => WALKERS_FOR_LISTINGS,
+        };
+        (self.credit > 0 && !self.ahead.is_empty() && self.walking < wanted).then_some(habit)
+    }
+
     fn extend(&mut self, directories: impl IntoIterator<Item = PathBuf>) {
         self.ahead.extend(directories.into_iter().filter(|path| self.planned.insert(path.clone())));
     }
 }
 
-/// Lists about `most` entries. Returns how many, and the directories among them in name order,
-/// so that the walk starts with those that the program will come to last.
-fn list(mount: &Mount, path: &Path, most: usize) -> (usize, Vec<PathBuf>) {
+/// Lists about `most` entries. Returns how many, and the directories among them in the
+/// program's order, so that the walk starts with those that it will come to last.
+fn list(mount: &Mount, path: &Path, most: usize, habit: Habit) -> (usize, Vec<PathBuf>) {
     let (mut listed, mut inside) = (0, Vec::new());
     let Some(directory) = mount.open(path, OFlags::RDONLY | OFlags::DIRECTORY) else {
         return (1, inside);
     };
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
-    let mut entries = RawDir::new(directory, &mut buffer);
+    let mut entries = RawDir::new(&directory, &mut buffer);
     while listed < most
         && let Some(Ok(entry)) = entries.next()
     {
@@ -91,6 +129,10 @@ fn list(mount: &Mount, path: &Path, most: usize) -> (usize, Vec<PathBuf>) {
             inside.push(path.join(OsStr::from_bytes(name)));
         }
     }
-    inside.sort_unstable();
+    match habit {
+        Habit::LooksUp => inside.sort_unstable(),
+        // Listing made the kernel doubt the access time, which the next `stat` would ask for.
+        Habit::Lists => _ = rustix::fs::fstat(&directory),
+    }
     (listed, inside)
 }

@@ -52,7 +52,7 @@ impl Policy {
         statements
     }
 
-    fn base_in_force(&self, axis: Axis) -> Base {
+    pub fn base_in_force(&self, axis: Axis) -> Base {
         self.lineage().map(|policy| policy.bases()[axis as usize]).fold(Base::All, Base::min)
     }
 

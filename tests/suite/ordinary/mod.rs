@@ -3,6 +3,7 @@
 mod differential;
 mod events;
 mod faults;
+mod haste;
 mod locks;
 mod protocol;
 mod races;
