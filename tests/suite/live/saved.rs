@@ -84,7 +84,8 @@ fn a_vanished_group_refuses_everything_until_it_is_back() {
     fx.config(BILLING);
     let mut shell = fx.shell("--quiet");
     fx.config("");
-    eventually("everything is refused", || !shell.run("read -N1 <a").1);
+    // Not on its standard input: bash crashes if `fstat` fails there.
+    eventually("everything is refused", || !shell.run("read -N1 -u3 3<a").1);
     assert_contains(&fx.cli("log").ok(), "unknown group `billing`");
     fx.config(BILLING);
     eventually("it is mended", || shell.run("cat a && touch /tmp/x >/dev/null").1);
