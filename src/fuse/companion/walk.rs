@@ -23,8 +23,8 @@ const WALKERS_FOR_LOOKUPS: usize = 48;
 /// More would only take the program's own core from it.
 const WALKERS_FOR_LISTINGS: usize = 2;
 /// The entries that may be listed for each hint, and in all before another comes.
-const CREDIT_PER_HINT: usize = 64;
-const MOST_CREDIT: usize = 4096;
+const CREDIT_PER_HINT: isize = 64;
+const MOST_CREDIT: isize = 4096;
 /// A pause this long starts a new walk.
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -39,7 +39,8 @@ struct Plan {
     /// The next directory is the last.
     ahead: VecDeque<PathBuf>,
     planned: HashSet<PathBuf>,
-    credit: usize,
+    /// Each walker may overdraw it by one request.
+    credit: isize,
     last_hint: Option<(Instant, Habit)>,
     walkers: usize,
     walking: usize,
@@ -85,17 +86,47 @@ impl Walk {
             };
             plan.walking += 1;
             self.wake(mount, &mut plan);
-            let credit = plan.credit;
-            let (listed, inside) =
-                MutexGuard::unlocked(&mut plan, || list(mount, &path, credit, habit));
+            let inside = MutexGuard::unlocked(&mut plan, || self.list(mount, &path, habit));
             plan.walking -= 1;
-            plan.credit = plan.credit.saturating_sub(listed);
             plan.extend(inside);
         }
+    }
+
+    /// Lists while there is credit. Returns the directories found, in the program's order, so that
+    /// the walk starts with those that it will come to last.
+    fn list(&self, mount: &Mount, path: &Path, habit: Habit) -> Vec<PathBuf> {
+        let mut inside = Vec::new();
+        let Some(directory) = mount.open(path, OFlags::RDONLY | OFlags::DIRECTORY) else {
+            return inside;
+        };
+        let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
+        let (mut entries, mut unpaid) = (RawDir::new(&directory, &mut buffer), 0);
+        while let Some(Ok(entry)) = entries.next() {
+            let name = entry.file_name().to_bytes();
+            if entry.file_type().is_dir() && !name.starts_with(b".") {
+                inside.push(path.join(OsStr::from_bytes(name)));
+            }
+            unpaid += 1;
+            if entries.is_buffer_empty() && !self.plan.lock().pay(std::mem::take(&mut unpaid)) {
+                break;
+            }
+        }
+        match habit {
+            Habit::LooksUp => inside.sort_unstable(),
+            // Listing made the kernel doubt the access time, which the next `stat` would ask for.
+            Habit::Lists => _ = rustix::fs::fstat(&directory),
+        }
+        inside
     }
 }
 
 impl Plan {
+    /// Says whether any credit is left.
+    fn pay(&mut self, entries: isize) -> bool {
+        self.credit -= entries;
+        self.credit > 0
+    }
+
     /// The habit that a further walker would serve, if one is wanted.
     fn next_habit(&self) -> Option<Habit> {
         let (_, habit) = self.last_hint?;
@@ -109,30 +140,4 @@ impl Plan {
     fn extend(&mut self, directories: impl IntoIterator<Item = PathBuf>) {
         self.ahead.extend(directories.into_iter().filter(|path| self.planned.insert(path.clone())));
     }
-}
-
-/// Lists about `most` entries. Returns how many, and the directories among them in the
-/// program's order, so that the walk starts with those that it will come to last.
-fn list(mount: &Mount, path: &Path, most: usize, habit: Habit) -> (usize, Vec<PathBuf>) {
-    let (mut listed, mut inside) = (0, Vec::new());
-    let Some(directory) = mount.open(path, OFlags::RDONLY | OFlags::DIRECTORY) else {
-        return (1, inside);
-    };
-    let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
-    let mut entries = RawDir::new(&directory, &mut buffer);
-    while listed < most
-        && let Some(Ok(entry)) = entries.next()
-    {
-        listed += 1;
-        let name = entry.file_name().to_bytes();
-        if entry.file_type().is_dir() && !name.starts_with(b".") {
-            inside.push(path.join(OsStr::from_bytes(name)));
-        }
-    }
-    match habit {
-        Habit::LooksUp => inside.sort_unstable(),
-        // Listing made the kernel doubt the access time, which the next `stat` would ask for.
-        Habit::Lists => _ = rustix::fs::fstat(&directory),
-    }
-    (listed, inside)
 }

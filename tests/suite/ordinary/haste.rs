@@ -36,6 +36,20 @@ fn listing_ahead_of_a_program_stops_soon_after_it_and_skips_what_is_hidden() {
     });
 }
 
+#[test]
+fn listing_ahead_of_lookups_reads_little_of_large_directories() {
+    let fx = Fixture::new();
+    fx.sh("mkdir -p large{1..12}/{1..1500} small; touch small/{1..60}").ok();
+    eventually("directories are listed ahead", || {
+        let view = fx.mount([]);
+        (1..=60).for_each(|number| _ = view.stat(format!("small/{number}")));
+        sleep(Duration::from_millis(500));
+        let watched = watched(&view).len();
+        assert!(watched < 6000, "{watched} directories");
+        watched > 2
+    });
+}
+
 /// Dense requests move to threads of idle priority, which busy cores starve.
 #[test]
 fn dense_requests_are_all_answered_while_other_work_comes_and_goes() {
