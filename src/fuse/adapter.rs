@@ -199,7 +199,7 @@ impl Filesystem for Adapter {
         if super::companion::is_announcement(&changes) {
             return reply_attr(
                 reply,
-                self.call(request, Op::Stat, |call| call.stat(node(ino), None)),
+                self.call(request, Op::Stat, |call| call.answer_announcement(node(ino))),
             );
         }
         let changes = convert::changes(changes);

@@ -29,6 +29,9 @@ impl Cache {
 
 impl KernelCache for Cache {
     fn expire_names(&self, names: Vec<Name>) {
+        if names.is_empty() {
+            return;
+        }
         self.names.deliver(|notifier| {
             for Name { parent, name } in names {
                 let expired = notifier.expire_entry(INodeNo(parent.0), &name);
@@ -49,6 +52,9 @@ impl KernelCache for Cache {
     }
 
     fn drop_contents(&self, nodes: Vec<NodeId>) {
+        if nodes.is_empty() {
+            return;
+        }
         self.pages.deliver(|notifier| nodes.into_iter().for_each(|id| drop_content(notifier, id)));
     }
 
@@ -56,8 +62,16 @@ impl KernelCache for Cache {
         drop_content(&self.notifier, node);
     }
 
-    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> bool {
-        self.notifier.store(INodeNo(node.0), offset, content).is_ok()
+    fn preload(&self, node: NodeId, content: &[u8]) -> bool {
+        self.notifier.store(INodeNo(node.0), 0, content).is_ok()
+    }
+
+    fn extend(&self, node: NodeId, offset: u64, byte: u8) {
+        self.pages.deliver(move |notifier| {
+            // Storing nothing would leave the size alone.
+            let _ = notifier.store(INodeNo(node.0), offset, &[byte]);
+            drop_content(notifier, node);
+        });
     }
 
     fn prune(&self, nodes: &[NodeId]) {

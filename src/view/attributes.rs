@@ -36,6 +36,15 @@ pub struct Changes {
 
 impl Call<'_> {
     pub fn stat(&self, node: NodeId, handle: Option<HandleId>) -> Result<Attributes> {
+        self.view.announcing.heard_from(self.caller.pid);
+        self.current_attributes(node, handle)
+    }
+
+    pub(super) fn current_attributes(
+        &self,
+        node: NodeId,
+        handle: Option<HandleId>,
+    ) -> Result<Attributes> {
         let subject = self.visible(node)?;
         let stat = match handle.and_then(|handle| self.view.handles.get(node, handle).ok()) {
             Some(handle) => self.view.store.disk.stat(handle.file())?,

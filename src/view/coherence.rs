@@ -16,23 +16,17 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
-use rustix::fs::FileType;
 
 use super::call::DAEMON;
-use super::handles::Handle;
 use super::lookup::SHORT;
 use super::mounts::Mounts;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
 use super::pages::{NO_CONTENT, UNKNOWN_CONTENT};
 use super::{Habit, Op, View};
-use crate::policy::Read;
 use crate::sys::fanotify::Event;
 
 /// Gathers events into batches, and keeps the daemon's own from waking it one by one.
 const PAUSE: Duration = Duration::from_millis(8);
-
-/// Of each batch, so that a build on the host does not keep the view busy.
-const MOST_ANNOUNCED: usize = 64;
 
 /// The kernel's caches of one mount. Paths are relative to its root.
 pub trait KernelCache: Send + Sync {
@@ -46,8 +40,10 @@ pub trait KernelCache: Send + Sync {
     fn drop_contents(&self, nodes: Vec<NodeId>);
     /// The same without waiting, for a node whose pages no request can have locked.
     fn drop_idle_content(&self, node: NodeId);
-    /// Puts `content` into a file's pages, and raises its size to cover that. Says whether it did.
-    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> bool;
+    /// Fills the pages of such a file. Says whether it did.
+    fn preload(&self, node: NodeId, content: &[u8]) -> bool;
+    /// Raises the size that the kernel has for a file, to take in the `byte` that is at `offset`.
+    fn extend(&self, node: NodeId, offset: u64, byte: u8);
     /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
     fn prune(&self, nodes: &[NodeId]);
     /// Suggests caching the entries in and around a directory that `thread` is in. Never waits.
@@ -254,27 +250,6 @@ impl View {
             changed.iter().filter_map(|it| nodes.child(it.parent, &it.name)).collect();
         drop(nodes);
         self.coherence.kernel().inspect(|kernel| kernel.prune(&ids));
-    }
-
-    /// Watchers in the view hear of a changed entry, or of its directory if it is gone.
-    fn announce(&self, changed: &HashSet<Name>) {
-        let Some(kernel) = self.coherence.kernel() else { return };
-        for name in changed.iter().take(MOST_ANNOUNCED) {
-            self.call(DAEMON, Op::Stat, |call| {
-                // The answer to an announcement could undo the size that a lock has just brought.
-                let known = self.nodes.lock().child(name.parent, &name.name);
-                if known.and_then(|id| self.handles.find(id, Handle::reports_closes)).is_some() {
-                    return None;
-                }
-                let folder = call.folder(name.parent).ok()?;
-                let slot = folder.slot(&name.name);
-                let found = folder.directory.find(slot.name, slot.storage).ok()?;
-                let format = found.map_or(FileType::RegularFile, |found| found.stat.format);
-                let path = if found.is_some() { &slot.path } else { &folder.directory.path };
-                let readable = self.judge(&slot.cursor, &slot.path, format).read == Read::Allow;
-                readable.then(|| kernel.announce(self.store.disk.relative(path)))
-            });
-        }
     }
 
     /// Stops the kernel answering for a directory whose mode allows less than it did. The request

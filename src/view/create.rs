@@ -18,7 +18,7 @@ use crate::policy::{Axis, Kind, Read, Storage, Verdict, Write};
 use crate::sys::thread::{CreatingAs, set_umask};
 
 /// What an unnamed file is judged as, in its directory.
-const UNNAMED: &str = "#tmpfile";
+pub(super) const UNNAMED: &str = "#tmpfile";
 
 /// The mode that a program asked for, and its umask.
 #[derive(Clone, Copy)]
@@ -133,7 +133,8 @@ impl<'v> Call<'v> {
         let node = self.view.nodes.lock().admit_nameless(&held.stat, slot.path);
         // The kernel takes the one link away itself, and refuses an entry that has none.
         let entry = self.entry(node, super::Stat { links: 1, ..held.stat }, false, false);
-        Ok((entry, Opening::new(self, node, held, flags, &verdict, slot.storage, folder.watched)))
+        // The host cannot reach it, so there is no change to miss.
+        Ok((entry, Opening::new(self, node, held, flags, &verdict, slot.storage, true)))
     }
 
     fn new_file(

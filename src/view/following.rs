@@ -11,6 +11,7 @@ use rustix::fs::OFlags;
 
 use super::call::DAEMON;
 use super::coherence::Stale;
+use super::create::UNNAMED;
 use super::nodes::{NodeId, shrink};
 use super::pages::UNKNOWN_CONTENT;
 use super::stat::Stat;
@@ -72,6 +73,7 @@ impl View {
                 self.call(DAEMON, Op::Stat, |call| {
                     call.visible(id).is_ok_and(|subject| {
                         subject.cursor.storage() != Storage::Scratch
+                            && !subject.path().ends_with(UNNAMED)
                             && call.hold_by_name(&subject, OFlags::PATH).is_err()
                     })
                 })

@@ -4,6 +4,7 @@
 //! Nothing here speaks FUSE: the kernel's caches are reached through [`KernelCache`].
 
 mod absent;
+mod announcing;
 mod ask;
 mod attributes;
 mod call;
@@ -88,6 +89,7 @@ pub struct View {
     retries: retry::Retries,
     watches: watches::Watches,
     polled: following::Polled,
+    announcing: announcing::Announcing,
     warming: warming::Warming,
     disposal: disposal::Disposal,
     coherence: coherence::Coherence,
@@ -123,6 +125,7 @@ impl View {
             retries: retry::Retries::default(),
             watches: watches::Watches::default(),
             polled: following::Polled::default(),
+            announcing: announcing::Announcing::default(),
             warming: warming::Warming::default(),
             disposal: disposal::Disposal::default(),
             coherence: coherence::Coherence::new()?,

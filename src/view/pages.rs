@@ -108,9 +108,7 @@ impl View {
                 false
             }
         };
-        let may_map = |other: &Handle| other.id != handle.id && other.access == OFlags::RDWR;
-        let tells_size = resized && reads && self.handles.find(node, may_map).is_none();
-        let resized = tells_size.then_some((node, stat.size));
+        let resized = (resized && reads).then_some((node, stat.size));
         Opened {
             handle: handle.id,
             route,
@@ -161,7 +159,7 @@ impl View {
             kernel.drop_idle_content(node);
         }
         let preload = |content: &mut [u8]| {
-            handle.file().read_exact_at(content, 0).is_ok() && kernel.store(node, 0, content)
+            handle.file().read_exact_at(content, 0).is_ok() && kernel.preload(node, content)
         };
         if preloads && !with_buffer(stat.size as usize, preload) {
             kernel.drop_idle_content(node);

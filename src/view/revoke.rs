@@ -49,9 +49,8 @@ impl View {
 
     /// Has writes to shared mappings reach the file while the policy that allowed them stands.
     pub(super) fn flush_mappings(&self) {
-        let mapped = self.handles.mapped_for_writing();
-        if let Some(kernel) = self.coherence.kernel().filter(|_| !mapped.is_empty()) {
-            kernel.drop_contents(mapped);
+        if let Some(kernel) = self.coherence.kernel() {
+            kernel.drop_contents(self.handles.mapped_for_writing());
         }
     }
 

@@ -48,16 +48,15 @@ impl View {
     /// call it on a worker or under a lock.
     ///
     /// The only way is to store the last byte, which could undo a write to it through a mapping.
+    /// SQLite's index is written so all the time, and never copied.
     pub(super) fn tell_size(&self, node: NodeId, size: u64) {
-        let (Some(kernel), Some(reader)) = (self.coherence.kernel(), self.handles.reader(node))
-        else {
-            return;
-        };
+        let reader = self.handles.reader(node).filter(|_| !self.is_index(node));
+        let Some((kernel, reader)) = self.coherence.kernel().zip(reader) else { return };
+        self.announcing.wait_out(node);
         let at = At { node, handle: reader.id, offset: size.saturating_sub(1) };
         let first = |bytes: Result<&[u8]>| bytes.ok()?.first().copied();
         if let Some(last) = self.call(DAEMON, Op::Read, |call| call.read(at, 1, first)) {
-            kernel.store(node, at.offset, &[last]);
-            kernel.drop_contents(vec![node]);
+            kernel.extend(node, at.offset, last);
         }
     }
 

@@ -155,7 +155,10 @@ impl Mount {
             },
         };
         if let Some(file) = self.open(relative, OFlags::PATH) {
-            let _ = fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH);
+            let _ = fs::utimensat(&file, "", &times, AtFlags::EMPTY_PATH);
+            // Tells the daemon that the kernel has taken in the answer.
+            let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+            let _ = fs::statx(&file, "", flags, StatxFlags::SIZE);
         }
     }
 }

@@ -156,7 +156,7 @@ impl View {
         Ok(Attempt::Done)
     }
 
-    fn is_index(&self, id: NodeId) -> bool {
+    pub(super) fn is_index(&self, id: NodeId) -> bool {
         self.nodes.lock().names(id).any(|name| sqlite::is_index(&name.name))
     }
 
@@ -182,9 +182,7 @@ impl View {
         if current && strength == Strength::Shared {
             return done();
         }
-        // SQLite writes to its index through a mapping, while others take their locks on it.
-        let resized =
-            stat.ok().filter(|stat| !self.kernel_knows_size(id, stat) && !self.is_index(id));
+        let resized = stat.ok().filter(|stat| !self.kernel_knows_size(id, stat));
         self.clone().coherence.refresh_then(id, move || {
             resized.inspect(|stat| self.tell_size(id, stat.size));
             if let Some((node, stat)) = self.nodes.lock().get_mut(id).zip(settled) {

@@ -108,17 +108,23 @@ fn a_file_that_the_host_has_just_resized_is_read_to_its_exact_end() {
     }
 }
 
-/// Neither call asks the daemon for the size. `sendfile` is tried only where the file has grown.
+/// Neither call asks the daemon for the size.
 #[test]
-fn a_file_that_the_host_has_just_resized_is_copied_to_its_exact_end() {
+fn a_file_that_the_host_has_just_extended_is_copied_to_its_exact_end() {
     let fx = Fixture::new();
-    fx.workspace.write("file", "");
     let view = fx.mount([]);
-    for round in 0..100 * effort() {
-        let content = "x".repeat(1000 * (round % 10 + 1));
-        fx.workspace.write("file", &content);
-        copy_in_kernel(&File::open(view.join("file")).unwrap(), &view, round % 10 % 2 == 1);
-        assert_eq!(fx.workspace.read("copy").len(), content.len(), "round {round}");
+    for round in 0..10 * effort() {
+        let name = round.to_string();
+        fx.workspace.write(&name, "");
+        let _held =
+            File::options().read(true).write(round % 2 == 0).open(view.join(&name)).unwrap();
+        for step in 1..10 {
+            let content = "x".repeat(1000 * step);
+            fx.workspace.write(&name, &content);
+            sleep(Duration::from_micros((round * step) as u64 * 370 % 8000));
+            copy_in_kernel(&File::open(view.join(&name)).unwrap(), &view, step % 2 == 0);
+            assert_eq!(fx.workspace.read("copy").len(), content.len(), "round {round}");
+        }
     }
 }
 
