@@ -20,22 +20,33 @@ pub struct Narrowing {
     pub dropped_roots: Vec<String>,
     /// The write base is `all`, and the read base is not.
     pub lost_unbounded: bool,
+    /// The dropped roots that no deny took, so that a grant would bring them back.
+    #[serde(skip)]
+    ungranted: Vec<String>,
 }
 
 impl Narrowing {
     /// What has been lost that was not lost `before`.
     pub fn since(mut self, before: &Self) -> Self {
         self.dropped_roots.retain(|root| !before.dropped_roots.contains(root));
+        self.ungranted.retain(|root| self.dropped_roots.contains(root));
         self.lost_unbounded &= !before.lost_unbounded;
         Self { narrowed: self.lost_unbounded || !self.dropped_roots.is_empty(), ..self }
     }
 
     pub fn notice(&self) -> Option<String> {
-        Some(format!(
-            "write is narrowed to what is readable; dropped: {} (to write there, grant reading with \
-             `--allow-read` or `axisfs allow read`, or remove the read deny)",
-            self.lost()?
-        ))
+        Some(format!("write is narrowed to what is readable; dropped: {}", self.lost()?))
+    }
+
+    /// How to get back what no deny took. `grant` is the flag or command that grants reading.
+    pub fn advice(&self, grant: &str) -> Option<String> {
+        let place = match self.ungranted.as_slice() {
+            [] if !self.lost_unbounded => return None,
+            all if all == self.dropped_roots => "there".into(),
+            [] => "where no deny holds".into(),
+            some => format!("to {}", some_of(some)),
+        };
+        Some(format!("to write {place}, grant reading with `{grant}`"))
     }
 
     /// For after a deny, where the cause needs no telling.
@@ -83,9 +94,13 @@ impl Policy {
         };
         let writable = |root: &Path| self.cursor(root).position.is_granted(table, Axis::Write);
         let bases = [context.workspace()].into_iter().chain(self.temp_dirs().iter().map(|d| &**d));
-        let mut dropped_roots: Vec<String> = bases
+        // Each name comes with whether a deny took it.
+        let is_denied = |root: &Path, kind| {
+            self.cursor(root).position.standing(table, Axis::Read, kind).1.is_some()
+        };
+        let mut drops: Vec<_> = bases
             .filter(|root| taken(root, Kind::Directory))
-            .map(|root| root.display().to_string())
+            .map(|root| (root.display().to_string(), is_denied(root, Kind::Directory)))
             .collect();
         for Placed { rule, root, partial, any_depth } in &self.resolved.placed {
             let Statement { axis, effect, origin, rule, .. } = self.statement(*rule);
@@ -105,24 +120,29 @@ impl Policy {
             };
             if dropped {
                 let exact = !partial && !any_depth && audience == Audience::Owner;
-                dropped_roots.push(if exact {
-                    root.display().to_string()
-                } else {
-                    rule.pattern.clone()
-                });
+                let name = if exact { root.display().to_string() } else { rule.pattern.clone() };
+                drops.push((name, *effect == Effect::Deny || is_denied(root, kind())));
             }
         }
-        dropped_roots.sort();
-        dropped_roots.dedup();
+        drops.sort();
+        drops.dedup_by(|a, b| a.0 == b.0);
+        let ungranted =
+            drops.iter().filter(|(_, denied)| !denied).map(|(n, _)| n.clone()).collect();
+        let dropped_roots: Vec<_> = drops.into_iter().map(|(name, _)| name).collect();
         let [read, write] = &table.merged.axes;
         let lost_unbounded = write.base == Base::All && read.base != Base::All;
         let narrowed = lost_unbounded || !dropped_roots.is_empty();
-        Narrowing { narrowed, dropped_roots, lost_unbounded }
+        Narrowing { narrowed, dropped_roots, lost_unbounded, ungranted }
     }
 
     /// The lines to print when a session starts. They may hold control characters.
     pub fn notices(&self) -> Vec<String> {
-        self.trust_notice().into_iter().chain(self.notable_narrowing().notice()).collect()
+        let narrowing = self.notable_narrowing();
+        let notice = narrowing.notice().map(|notice| match narrowing.advice("--allow-read") {
+            Some(advice) => format!("{notice} ({advice})"),
+            None => notice,
+        });
+        self.trust_notice().into_iter().chain(notice).collect()
     }
 
     /// The line that says what an untrusted file did not get.

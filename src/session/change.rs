@@ -24,6 +24,7 @@ impl Session {
             narrowing: after.notable_narrowing().since(&before.notable_narrowing()),
             notes: next.fault_rule().map(|rule| rule.source).into_iter().collect(),
         };
+        let mut advice = Vec::from_iter(changed.narrowing.advice("axisfs allow read"));
         if let Edit::Add { rules: added, always } = edit {
             let known = before.granted_roots();
             let roots: Vec<_> =
@@ -40,8 +41,14 @@ impl Session {
                 }
                 changed.notes.push(cause);
             }
-            changed.notes.extend(added.iter().filter_map(|rule| shortfall(rule, &next.policy())));
+            let shortfalls: Vec<_> =
+                added.iter().filter_map(|rule| shortfall(rule, &next.policy())).collect();
+            // These say the same about the very path that was typed.
+            if !shortfalls.is_empty() {
+                advice = shortfalls;
+            }
         }
+        changed.notes.extend(advice);
         saved.map_or(Ok(()), Saved::write)?;
         *rules = next;
         changed.notes.extend(self.enforce(&rules));

@@ -11,7 +11,7 @@ fn a_running_shell_gets_what_the_user_grants() {
     assert!(!shell.ok("ls ~").contains("notes"));
     let unreadable = fx.cli("allow write ~/notes").exits(0).stderr;
     assert_contains(&unreadable, &format!("dropped: {}", fx.home.text("notes")));
-    assert_contains(&unreadable, "`axisfs allow read`");
+    assert_eq!(unreadable.matches("`axisfs allow read`").count(), 1, "{unreadable}");
     shell.fails("touch ~/notes/new");
     fx.cli("allow read ~/notes").ok();
     assert_eq!(shell.ok("cat ~/notes/plan && touch ~/notes/new"), "the plan");
@@ -82,7 +82,9 @@ fn set_changes_only_the_base_and_reports_narrowing() {
     let fx = Fixture::new();
     fx.workspace.write("a", "").write("kept/b", "");
     let view = fx.mount(["--allow", "kept"]);
-    assert_contains(&fx.cli("set write all").exits(0).stderr, "the base `all`");
+    let said = fx.cli("set write all").exits(0).stderr;
+    assert_contains(&said, "the base `all`");
+    assert_contains(&said, "`axisfs allow read`");
     assert_contains(&fx.cli("set read deny").exits(0).stderr, &fx.workspace.text(""));
     assert_eq!(view.list(""), ["kept"]);
     view.write("kept/b", "still writable");

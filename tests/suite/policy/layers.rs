@@ -241,6 +241,19 @@ fn the_start_says_nothing_of_what_only_built_in_groups_took() {
 }
 
 #[test]
+fn a_grant_is_advised_only_where_no_deny_took_the_writing() {
+    let fx = Fixture::new();
+    let notice = |toml| {
+        super::resolve(super::context(&fx, axisfs::policy::Mode::Mount), toml).notices().concat()
+    };
+    assert_contains(&notice("write.allow = ['~/a']"), "there, grant reading with `--allow-read`");
+    assert!(notice("read.deny = ['e']").ends_with("dropped: e"));
+    assert!(!notice("read.deny = ['~/a']\nwrite.allow = ['~/a/b']").contains("--allow-read"));
+    let advice = format!("(to write to {}, grant", fx.home.text("a"));
+    assert_contains(&notice("read.deny = ['e']\nwrite.allow = ['~/a']"), &advice);
+}
+
+#[test]
 fn home_is_the_workspace_only_when_named() {
     let fx = Fixture::new();
     for directory in [&*fx.home, "/".as_ref()] {
