@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::draft::push_new;
 use super::ignore::{self, Line};
 use super::place::Dialect;
-use super::{Draft, Outcome, Place, check_count, sandbox_runtime};
+use super::{Draft, Outcome, Place, check_count, holder, sandbox_runtime};
 use crate::policy::{Axis, Base, Context, Effect};
 
 #[derive(Default, Deserialize)]
@@ -25,6 +25,7 @@ struct Permissions {
     deny: Vec<String>,
     additional_directories: Vec<String>,
     default_mode: String,
+    disable_bypass_permissions_mode: String,
 }
 
 /// One rule about files.
@@ -37,30 +38,45 @@ struct Rule<'t> {
 
 pub(super) fn import(
     context: &Context,
-    directory: &Path,
+    file: &Path,
     Settings { permissions, sandbox }: Settings,
     draft: &mut Draft,
 ) -> Outcome {
-    let Permissions { allow, ask, deny, additional_directories, default_mode } = &permissions;
+    let Permissions { allow, ask, deny, additional_directories, default_mode, .. } = &permissions;
     check_count(allow.len() + ask.len() + deny.len() + additional_directories.len())?;
-    let sources = sources(context, directory);
-    sandbox.add_rules(context, &sources[0], draft)?;
+    let sources = sources(context, file);
+    let never_asks = default_mode == "dontAsk";
+    if never_asks {
+        draft.close(Axis::Write);
+        draft.note("`dontAsk` refuses what would prompt: only what a rule allows is writable, and an ask is a deny");
+    }
+    sandbox.add_rules(context, &sources, draft)?;
     if sandbox.describes_a_sandbox() {
         sandbox_runtime::protect(false, draft)?;
     }
     for text in additional_directories {
         let (start, rest) = Place::start(text, &Place::WORKSPACE);
         draft.allow(Axis::Read, start.join(rest));
-        match default_mode.as_str() {
-            "acceptEdits" | "bypassPermissions" => draft.allow(Axis::Write, start.join(rest)),
-            _ => draft.note(format!("`{text}` is read-only, since editing there took a prompt")),
+        match permissions.accepts_edits() {
+            true => draft.allow(Axis::Write, start.join(rest)),
+            false => {
+                draft.note(format!("`{text}` is read-only, since editing there took a prompt"))
+            }
         }
     }
     for rule in rules(allow, Effect::Allow, draft) {
-        rule.grant(&sources, draft);
+        match (rule.axis, rule.path) {
+            // It gives back what the mode took from the base.
+            (Axis::Write, None) if never_asks => draft.allow(Axis::Write, Place::WORKSPACE),
+            _ => rule.grant(context, &sources, draft),
+        }
     }
     for rule in rules(ask, Effect::Ask, draft) {
-        rule.ask(&sources, draft);
+        rule.ask(&sources, never_asks, draft)?;
+    }
+    if default_mode == "plan" {
+        draft.close(Axis::Write);
+        draft.note("`plan` changes no file, so nothing is writable, whatever a rule allows");
     }
     let denies = rules(deny, Effect::Deny, draft);
     for axis in Axis::BOTH {
@@ -73,14 +89,38 @@ pub(super) fn import(
     Ok(())
 }
 
-/// Where `/path` may start, the likeliest first. It depends on how Claude Code is given the file.
-fn sources(context: &Context, directory: &Path) -> Vec<Place> {
-    let project = directory.parent().filter(|_| directory.ends_with(".claude"));
-    if project == Some(context.home()) {
-        return vec![Place::of(context, directory)];
+impl Permissions {
+    fn accepts_edits(&self) -> bool {
+        let may_bypass = self.disable_bypass_permissions_mode != "disable";
+        self.default_mode == "acceptEdits" || self.default_mode == "bypassPermissions" && may_bypass
     }
-    let mut sources = vec![Place::of(context, project.unwrap_or(directory))];
-    push_new(&mut sources, Place::WORKSPACE);
+}
+
+/// Where `/path` and the sandbox's relative paths may start. It depends on how Claude Code is given
+/// the file.
+fn sources(context: &Context, file: &Path) -> Vec<Place> {
+    let (holder, is_nested) = holder(context, file, ".claude");
+    let usual = [
+        (context.home(), Place::of(context, &context.home().join(".claude"))),
+        (context.workspace(), Place::WORKSPACE),
+    ];
+    if let Some((_, source)) = usual.iter().find(|(owner, _)| is_nested && *owner == holder) {
+        return vec![source.clone()];
+    }
+    let real = |path: &Path| context.host.canonical(path);
+    let links_here = |owner: &Path| {
+        let nest = owner.join(".claude");
+        file.parent().map(real) == Some(real(&nest))
+            || ["settings.json", "settings.local.json"]
+                .iter()
+                .any(|n| real(&nest.join(n)) == real(file))
+    };
+    let linked = usual.into_iter().filter(|(owner, _)| links_here(owner));
+    let mut sources: Vec<_> = linked.map(|(_, source)| source).collect();
+    if sources.is_empty() {
+        sources.push(Place::of(context, &holder));
+        push_new(&mut sources, Place::WORKSPACE);
+    }
     sources
 }
 
@@ -129,39 +169,58 @@ fn floating(path: &str) -> Place {
 }
 
 impl Rule<'_> {
-    fn grant(&self, sources: &[Place], draft: &mut Draft) {
+    fn grant(&self, context: &Context, sources: &[Place], draft: &mut Draft) {
         let text = self.text;
         let Some(path) = self.path.filter(|path| !path.starts_with('!')) else {
             return draft.note(format!("`{text}` names no path, and grants nothing here"));
         };
         let relative = || vec![ignore::place(&Place::WORKSPACE, path).directory()];
-        match anchored(path, sources).unwrap_or_else(relative).as_slice() {
-            [place] => {
-                // Whoever may edit a file may read it.
-                for axis in [Axis::Read, self.axis] {
-                    draft.allow(axis, place.clone());
-                }
+        let places = anchored(path, sources).unwrap_or_else(relative);
+        if let Some(place) = draft.grantable(context, text, places) {
+            // Whoever may edit a file may read it.
+            for axis in [Axis::Read, self.axis] {
+                draft.allow(axis, place.clone());
             }
-            _ => draft.note(format!("left out `{text}`: it is unclear where `/` starts")),
         }
     }
 
-    fn ask(&self, sources: &[Place], draft: &mut Draft) {
-        let places = match self.path {
-            None => [&[Place::WORKSPACE][..], &draft.axis(self.axis).allow].concat(),
+    fn ask(&self, sources: &[Place], never_asks: bool, draft: &mut Draft) -> Outcome {
+        match self.path {
+            None if never_asks => draft.close(self.axis),
+            None => self.ask_everywhere(draft),
             Some(path) if path.starts_with('!') => {
-                return draft.note(format!("left out `{}`: an ask has no exceptions", self.text));
+                draft.note(format!("left out `{}`: an ask has no exceptions", self.text));
             }
-            Some(path) => anchored(path, sources).unwrap_or_else(|| vec![floating(path)]),
-        };
-        places.into_iter().for_each(|place| push_new(&mut draft.axis(self.axis).ask, place));
+            Some(path) => {
+                for place in anchored(path, sources).unwrap_or_else(|| vec![floating(path)]) {
+                    match never_asks {
+                        true => draft.deny(self.axis, place)?,
+                        false => push_new(&mut draft.axis(self.axis).ask, place),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The base is dropped, since an ask on `/` would also hold up the operating system's files.
+    fn ask_everywhere(&self, draft: &mut Draft) {
+        let axis = draft.axis(self.axis);
+        let had_base = axis.base.replace(Base::Deny) != Some(Base::Deny);
+        for place in had_base.then_some(Place::WORKSPACE).into_iter().chain(axis.allow.clone()) {
+            push_new(&mut axis.ask, place);
+        }
+        draft.note(format!(
+            "`{}` asks in the workspace and on the listed paths; the {} base is `deny`, which drops \
+             the rest, temp directories included",
+            self.text, self.axis
+        ));
     }
 
     /// Relative rules are only collected, since a later `!` may take part of them back.
     fn deny(&self, sources: &[Place], relative: &mut Vec<Line>, draft: &mut Draft) -> Outcome {
         let Some(path) = self.path else {
-            let axis = draft.axis(self.axis);
-            (axis.base, axis.allow, axis.ask) = (Some(Base::Deny), Vec::new(), Vec::new());
+            draft.close(self.axis);
             return Ok(());
         };
         if let Some(places) = anchored(path, sources) {

@@ -1,6 +1,6 @@
 //! Codex's `config.toml`: a profile maps paths to access, and the most specific entry wins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -135,16 +135,23 @@ type Paths = BTreeMap<PathBuf, (Place, Access)>;
 fn restate(context: &Context, paths: &Paths, draft: &mut Draft) -> Outcome {
     let writable = paths.iter().filter(|(_, (_, access))| *access == Access::Write);
     let writable: Vec<_> = writable.map(|(path, _)| (path, context.host.canonical(path))).collect();
+    let mut grants = BTreeSet::new();
+    for (path, (place, _)) in paths.iter().filter(|(_, (_, access))| *access != Access::Deny) {
+        grants.extend(
+            draft.grantable(context, &place.to_string(), vec![place.clone()]).map(|_| path),
+        );
+    }
     for (path, (place, access)) in paths {
         let except = |reopens: &[Access]| {
             let below = paths.range(path.clone()..).take_while(|(p, _)| p.starts_with(path));
+            let below = below.filter(|(path, _)| grants.contains(path));
             let open = below.map(|(_, entry)| entry).filter(|(_, a)| reopens.contains(a));
             Deny { except: open.map(|(place, _)| place.clone()).collect(), ..place.clone().into() }
         };
-        // Granting it again would grant the target of a link that a repository put there.
+        // Granting it again would grant the target of a link that is put there later.
         let mut above = path.ancestors().skip(1).filter(|above| above.parent().is_some());
         let is_granted = above.any(|p| paths.get(p).is_some_and(|(_, a)| *a != Access::Deny));
-        if *access != Access::Deny && !is_granted {
+        if grants.contains(path) && !is_granted {
             draft.allow_reading(context, place);
         }
         let target = context.host.canonical(path);
@@ -152,9 +159,9 @@ fn restate(context: &Context, paths: &Paths, draft: &mut Draft) -> Outcome {
             .iter()
             .any(|(above, real)| path.starts_with(above) || target.starts_with(real));
         match access {
-            Access::Write => draft.allow(Axis::Write, place.clone()),
+            Access::Write if grants.contains(path) => draft.allow(Axis::Write, place.clone()),
             Access::Read if is_in_writable => draft.deny(Axis::Write, except(&[Access::Write]))?,
-            Access::Read => {}
+            Access::Read | Access::Write => {}
             // The base says this already, and a deny would also hide the operating system.
             Access::Deny if *place == Place::ROOT => {}
             Access::Deny => draft.deny(Axis::Read, except(&[Access::Read, Access::Write]))?,

@@ -63,7 +63,7 @@ impl Draft {
     pub(super) fn allow(&mut self, axis: Axis, place: Place) {
         match place {
             _ if place.is_rough => self.note(format!("left out a grant of about `{place}`")),
-            _ if place == Place::ROOT => self.allow_all(axis),
+            _ if place == Place::ROOT => self.axis(axis).base = Some(Base::All),
             _ => push_new(&mut self.axis(axis).allow, place),
         }
     }
@@ -77,11 +77,31 @@ impl Draft {
         }
     }
 
-    pub(super) fn allow_all(&mut self, axis: Axis) {
-        self.axis(axis).base = Some(Base::All);
-        self.note(format!(
-            "the original can {axis} the whole machine; remove the {axis} `base` to keep to the workspace"
-        ));
+    /// Leaves an axis nothing that it grants or offers.
+    pub(super) fn close(&mut self, axis: Axis) {
+        let axis = self.axis(axis);
+        (axis.base, axis.allow, axis.ask) = (Some(Base::Deny), Vec::new(), Vec::new());
+    }
+
+    /// The one place that a grant names, unless ours could reach further than the original's.
+    pub(super) fn grantable(
+        &mut self,
+        context: &Context,
+        text: &str,
+        mut places: Vec<Place>,
+    ) -> Option<Place> {
+        let place = places.pop()?;
+        let path = place.prefix(context);
+        let cause = if !places.is_empty() {
+            "it is unclear where it starts"
+        } else if path.starts_with(context.workspace()) && context.host.canonical(&path) != path {
+            // A grant follows links, so the repository would choose what is granted.
+            "it leads through a link in the workspace"
+        } else {
+            return Some(place);
+        };
+        self.note(format!("`{text}` grants nothing: {cause}"));
+        None
     }
 
     pub(super) fn deny(&mut self, axis: Axis, deny: impl Into<Deny>) -> Outcome {
@@ -95,6 +115,16 @@ impl Draft {
         }
         push_new(&mut self.axis(axis).deny, deny);
         Ok(())
+    }
+
+    pub(super) fn warn_about_bases(&mut self) {
+        for axis in Axis::BOTH {
+            if self.axis(axis).base == Some(Base::All) {
+                self.note(format!(
+                    "the original can {axis} the whole machine; remove the {axis} `base` to keep to the workspace"
+                ));
+            }
+        }
     }
 
     pub(super) fn warn_about_variables(&mut self) {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::draft::push_new;
 use super::place::Dialect;
-use super::{Deny, Draft, Outcome, Place, check_count};
+use super::{Deny, Draft, Outcome, Place, check_count, holder};
 use crate::policy::{Axis, Context};
 
 const OTHER_EXTENSIONS: [&str; 7] = ["json5", "jsonc", "markdown", "md", "rst", "yaml", "yml"];
@@ -45,19 +45,44 @@ fn is_foreign(line: &str) -> bool {
         || line.ends_with([':', '{'])
 }
 
-pub(super) fn import(
-    context: &Context,
-    directory: &Path,
-    text: &str,
-    draft: &mut Draft,
-) -> Outcome {
-    let start = match directory.starts_with(context.workspace()) {
-        true => Place::of(context, directory),
-        false => Place::WORKSPACE,
-    };
-    let lines: Vec<_> = text.lines().filter_map(|line| Line::parse(line, &start)).collect();
-    check_count(lines.len())?;
-    deny_all(&lines, Axis::Read, draft)
+pub(super) fn import(context: &Context, file: &Path, text: &str, draft: &mut Draft) -> Outcome {
+    let (directory, _) = holder(context, file, ".git/info");
+    // Google's tools differ on these two points, so the strictest reading holds.
+    let is_aiexclude = file.ends_with(".aiexclude");
+    if is_aiexclude && text.trim().is_empty() {
+        draft.note("an empty `.aiexclude` blocks its whole directory");
+        return draft.deny(Axis::Read, Place::of(context, &directory));
+    }
+    for start in starts(context, &directory, draft)? {
+        let mut lines: Vec<_> = text.lines().filter_map(|line| Line::parse(line, &start)).collect();
+        check_count(lines.len())?;
+        for Line { text, .. } in lines.extract_if(.., |line| is_aiexclude && line.negated) {
+            draft.note(format!("left out `{text}`: not every reader of `.aiexclude` supports `!`"));
+        }
+        deny_all(&lines, Axis::Read, draft)?;
+    }
+    Ok(())
+}
+
+/// Where the patterns of a file in `directory` may start.
+fn starts(context: &Context, directory: &Path, draft: &mut Draft) -> Outcome<Vec<Place>> {
+    let (workspace, own) = (context.workspace(), Place::of(context, directory));
+    if let Ok(below) = directory.strip_prefix(workspace) {
+        if below.iter().any(|name| name == ".git") {
+            return Err("it is unclear where its patterns start; copy it to that directory".into());
+        }
+        if own != Place::WORKSPACE {
+            draft.note(format!("its patterns start at `{own}`, and hold only there"));
+        }
+        return Ok(vec![own]);
+    }
+    // A file in home is a list for every project, and would also hide parts of toolchains there.
+    if workspace.starts_with(directory) && !context.home().starts_with(directory) {
+        draft.note(format!("its patterns start both at `{own}` and at the workspace"));
+        return Ok(vec![own, Place::WORKSPACE]);
+    }
+    draft.note(format!("its patterns start at the workspace, and not at `{own}`"));
+    Ok(vec![Place::WORKSPACE])
 }
 
 impl Line {

@@ -49,12 +49,11 @@ pub fn importable(context: &Context) -> Vec<PathBuf> {
 pub fn import(context: &Context, file: &Path) -> Result<Draft, Error> {
     let file = context.cwd().join(file);
     let fault = |cause: String| Error::at(&file, cause);
-    let (bytes, directory) = match read_pipe(&file)? {
-        Some(bytes) => (bytes, context.workspace().into()),
-        None => (
-            read_file(context, &file)?.ok_or_else(|| fault("no such file".into()))?,
-            context.host.canonical(file.parent().unwrap_or(&file)),
-        ),
+    let (bytes, location) = match read_pipe(&file)? {
+        Some(bytes) => (bytes, context.workspace().join(file.file_name().unwrap_or_default())),
+        None => {
+            (read_file(context, &file)?.ok_or_else(|| fault("no such file".into()))?, file.clone())
+        }
     };
     let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| fault("not text; save the file as UTF-8".into()))?;
@@ -63,7 +62,7 @@ pub fn import(context: &Context, file: &Path) -> Result<Draft, Error> {
 
     let mut draft = Draft::default();
     if named("json") || text.trim_start().strip_prefix('{').is_some_and(opens_a_key) {
-        from_json(context, &directory, text, &mut draft)
+        from_json(context, &location, text, &mut draft)
     } else if named("toml") || codex::is_config(text) {
         let config = Source::new(file.display().to_string(), text.as_bytes()).parse()?;
         draft.format = "Codex's configuration";
@@ -71,12 +70,13 @@ pub fn import(context: &Context, file: &Path) -> Result<Draft, Error> {
     } else {
         draft.format = "an ignore file";
         ignore::check_format(&file, text).map_err(fault)?;
-        ignore::import(context, &directory, text, &mut draft)
+        ignore::import(context, &location, text, &mut draft)
     }
     .map_err(fault)?;
     if draft.is_empty() {
         return Err(fault("it holds no rule about files that a policy could state".into()));
     }
+    draft.warn_about_bases();
     draft.warn_about_variables();
     draft.warn_about_git();
     Ok(draft)
@@ -86,7 +86,7 @@ fn opens_a_key(text: &str) -> bool {
     text.trim_start().starts_with(['"', '}'])
 }
 
-fn from_json(context: &Context, directory: &Path, text: &str, draft: &mut Draft) -> Outcome {
+fn from_json(context: &Context, file: &Path, text: &str, draft: &mut Draft) -> Outcome {
     let sandbox: sandbox_runtime::Settings =
         serde_json::from_str(text).map_err(|error| error.to_string())?;
     let settings = serde_json::from_str(text).map_err(|error| error.to_string())?;
@@ -95,7 +95,19 @@ fn from_json(context: &Context, directory: &Path, text: &str, draft: &mut Draft)
         draft.format = "sandbox-runtime's settings";
         sandbox_runtime::import(context, &sandbox, draft)?;
     }
-    claude::import(context, directory, settings, draft)
+    claude::import(context, file, settings, draft)
+}
+
+/// The real directory that holds `file`, or if that is a `nest` such as `.claude`, the one that
+/// holds the nest. A nest may be a link, and its rules are still about the place where the link is.
+fn holder(context: &Context, file: &Path, nest: &str) -> (PathBuf, bool) {
+    let spelled = file.parent().unwrap_or(file);
+    let real = context.host.canonical(spelled);
+    let nested = [spelled, &real].into_iter().find(|directory| directory.ends_with(nest));
+    match nested.and_then(|directory| directory.ancestors().nth(Path::new(nest).iter().count())) {
+        Some(above) => (context.host.canonical(above), true),
+        None => (real, false),
+    }
 }
 
 /// The error says what is wrong with the file.

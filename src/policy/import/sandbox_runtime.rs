@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::draft::push_new;
 use super::place::Dialect;
 use super::{Deny, Draft, Outcome, Place, check_count};
 use crate::policy::{Axis, Base, Context};
@@ -45,9 +46,9 @@ struct CredentialFile {
 }
 
 pub(super) fn import(context: &Context, settings: &Settings, draft: &mut Draft) -> Outcome {
-    draft.allow_all(Axis::Read);
+    draft.allow(Axis::Read, Place::ROOT);
     draft.axis(Axis::Write).base = Some(Base::Deny);
-    settings.add_rules(context, &Place::WORKSPACE, draft)?;
+    settings.add_rules(context, &[Place::WORKSPACE], draft)?;
     draft.note("only files are covered: network settings are left out");
     protect(settings.filesystem.as_ref().is_some_and(|it| it.allow_git_config), draft)
 }
@@ -73,31 +74,45 @@ impl Settings {
         self.has_filesystem() || self.enabled == Some(true)
     }
 
-    /// Adds all but the bases. Relative paths begin at `start`.
-    pub(super) fn add_rules(&self, context: &Context, start: &Place, draft: &mut Draft) -> Outcome {
+    /// Adds all but the bases. Relative paths may begin at any of `starts`.
+    pub(super) fn add_rules(
+        &self,
+        context: &Context,
+        starts: &[Place],
+        draft: &mut Draft,
+    ) -> Outcome {
         let none = Filesystem::default();
         let Filesystem { deny_read, allow_read, allow_write, deny_write, .. } =
             self.filesystem.as_ref().unwrap_or(&none);
         let lists = [deny_read, allow_read, allow_write, deny_write];
         check_count(lists.map(Vec::len).iter().sum::<usize>() + self.credentials.files.len())?;
-        let place = |text: &String| {
-            let (start, rest) = Place::start(text, start);
-            start.join_glob(rest, Dialect::SandboxRuntime).directory()
+        let places = |text: &String| {
+            let mut places = Vec::new();
+            for (start, rest) in starts.iter().map(|start| Place::start(text, start)) {
+                push_new(&mut places, start.join_glob(rest, Dialect::SandboxRuntime).directory());
+            }
+            places
         };
-        let reopened: Vec<_> = allow_read.iter().map(place).collect();
-        for denied in deny_read.iter().map(place) {
+        let mut reopened = Vec::new();
+        for text in allow_read {
+            let Some(place) = draft.grantable(context, text, places(text)) else { continue };
+            // An exception grants nothing, and the base may cover no more than the workspace.
+            if !place.prefix(context).starts_with(context.workspace())
+                && self.may_grant(text, draft)
+            {
+                draft.allow_reading(context, &place);
+            }
+            reopened.push(place);
+        }
+        for denied in deny_read.iter().flat_map(places) {
             deny_reading(context, denied, &reopened, draft)?;
         }
-        for file in &self.credentials.files {
-            draft.deny(Axis::Read, place(&file.path))?;
+        for denied in self.credentials.files.iter().flat_map(|file| places(&file.path)) {
+            draft.deny(Axis::Read, denied)?;
         }
-        for (text, place) in allow_write.iter().map(|text| (text, place(text))) {
-            if self.enabled == Some(false) {
-                draft.note(format!(
-                    "left out `{text}`: the sandbox is off, so only its denies are kept"
-                ));
-                continue;
-            }
+        for text in allow_write {
+            let place = draft.grantable(context, text, places(text));
+            let Some(place) = place.filter(|_| self.may_grant(text, draft)) else { continue };
             if !place.is_literal() {
                 draft.note(format!("left out `{text}`: on Linux a glob grants no writing"));
                 continue;
@@ -105,7 +120,17 @@ impl Settings {
             draft.allow_reading(context, &place);
             draft.allow(Axis::Write, place);
         }
-        deny_write.iter().try_for_each(|text| draft.deny(Axis::Write, place(text)))
+        deny_write.iter().flat_map(places).try_for_each(|place| draft.deny(Axis::Write, place))
+    }
+
+    fn may_grant(&self, text: &str, draft: &mut Draft) -> bool {
+        let is_off = self.enabled == Some(false);
+        if is_off {
+            draft.note(format!(
+                "left out `{text}`: the sandbox is off, so only its denies are kept"
+            ));
+        }
+        !is_off
     }
 }
 

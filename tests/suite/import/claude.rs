@@ -122,3 +122,115 @@ fn a_sandbox_that_is_off_grants_nothing() {
     let table = "deny deny /srv/out/new \n allow deny kept \n deny deny private";
     assert_contains(&assert_import(&Fixture::new(), PROJECT, settings, table), "sandbox is off");
 }
+
+#[test]
+fn the_users_settings_stay_the_users_behind_a_link() {
+    let fx = Fixture::new();
+    fx.home.write("dotfiles/.claude/settings.json", "").symlink(".claude", "dotfiles/.claude");
+    let settings = r#"{"permissions": {"deny": ["Read(/projects/**)"]},
+        "sandbox": {"filesystem": {"allowWrite": ["."]}}}"#;
+    let table = "
+        deny  deny  ~/dotfiles/other
+        allow allow ~/.claude/notes
+        deny  deny  ~/.claude/projects/a
+        allow allow projects/a";
+    for file in ["../.claude/settings.json", "../dotfiles/.claude/settings.json"] {
+        assert_import(&fx, file, settings, table);
+    }
+}
+
+#[test]
+fn a_projects_settings_stay_the_projects_behind_a_link() {
+    let settings =
+        r#"{"sandbox": {"filesystem": {"denyRead": ["./secrets"], "allowWrite": ["."]}}}"#;
+    let table = "deny deny secrets/key \n deny deny ~/shared/cc/other \n deny deny ~/shared/other";
+    for (link, target) in [(".claude", "../shared/cc"), (PROJECT, "../../shared/cc/settings.json")]
+    {
+        let fx = Fixture::new();
+        fx.home.write("shared/cc/settings.json", "");
+        fx.sh(format!("mkdir -p $(dirname {link}); ln -s {target} {link}").as_str()).ok();
+        for file in [PROJECT, "../shared/cc/settings.json"] {
+            assert!(!assert_import(&fx, file, settings, table).contains("unclear"));
+        }
+    }
+}
+
+#[test]
+fn a_sandbox_in_a_file_elsewhere_denies_at_each_start_and_allows_at_none() {
+    let settings = r#"{"sandbox": {"filesystem": {
+        "allowWrite": [".", "~/out"], "allowRead": ["secrets/open"],
+        "denyRead": ["./secrets", "out/shut"], "denyWrite": ["kept"]
+    }}}"#;
+    let table = "
+        deny  deny  ~/diary
+        allow allow ~/out/new
+        deny  deny  ~/out/shut
+        deny  deny  secrets/open
+        allow deny  kept";
+    let notes = assert_import(&Fixture::new(), "../team.json", settings, table);
+    assert_contains(&notes, "`.` grants nothing");
+    assert_contains(&notes, "`secrets/open` grants nothing");
+}
+
+#[test]
+fn a_mode_that_refuses_edits_takes_the_write_base() {
+    let fx = Fixture::new();
+    let settings = r#"{"permissions": {"defaultMode": "dontAsk",
+        "allow": ["Edit(/src/**)"], "ask": ["Edit(/src/gen)", "Edit(/docs)"]}}"#;
+    let table = "allow deny file \n allow deny src/gen/a \n allow deny docs/a \n allow deny /tmp/x";
+    let notes = assert_import(&fx, PROJECT, settings, &format!("{table} \n allow allow src/a"));
+    assert_contains(&notes, "`dontAsk`");
+    let plan = settings.replace("dontAsk", "plan");
+    let notes = assert_import(&fx, PROJECT, &plan, &format!("{table} \n allow deny src/a"));
+    assert_contains(&notes, "`plan`");
+    let settings = r#"{"permissions": {"defaultMode": "dontAsk", "allow": ["Edit"]}}"#;
+    assert_import(&fx, PROJECT, settings, "allow allow file \n deny deny ~/other");
+}
+
+#[test]
+fn a_mode_that_is_disabled_accepts_no_edits() {
+    let settings = r#"{"permissions": {"defaultMode": "bypassPermissions",
+        "disableBypassPermissionsMode": "disable", "additionalDirectories": ["~/docs"]}}"#;
+    assert_import(&Fixture::new(), PROJECT, settings, "allow deny ~/docs/a");
+}
+
+#[test]
+fn a_bare_ask_leaves_nothing_granted_unasked() {
+    let fx = Fixture::new();
+    for (rules, table) in [
+        (r#""allow": ["Edit(//**)"], "ask": ["Edit"]"#, "allow deny ~/other/x \n allow ask a"),
+        (r#""allow": ["Read(//**)"], "ask": ["Read"]"#, "deny deny ~/other/x \n ask ask a"),
+        (r#""allow": ["Edit(~/b)"], "ask": ["Edit"]"#, "allow deny /tmp/x \n allow ask ~/b"),
+    ] {
+        let notes =
+            assert_import(&fx, PROJECT, &format!(r#"{{"permissions": {{{rules}}}}}"#), table);
+        assert_contains(&notes, "drops the rest");
+    }
+}
+
+#[test]
+fn allow_read_grants_outside_the_workspace() {
+    let fx = Fixture::new();
+    let settings = r#"{"sandbox": {"enabled": true,
+        "filesystem": {"denyRead": ["~/"], "allowRead": [".", "~/other"]}}}"#;
+    assert_import(&fx, PROJECT, settings, "allow deny ~/other/a \n deny deny ~/b \n allow allow a");
+    let off = settings.replace("true", "false");
+    assert_contains(&assert_import(&fx, PROJECT, &off, "deny deny ~/other/a"), "`~/other`");
+}
+
+#[test]
+fn a_link_in_the_workspace_carries_no_grant_to_its_target() {
+    let fx = Fixture::new();
+    fx.home.write("private/key", "");
+    fx.workspace.symlink("out", "../private");
+    for settings in [
+        r#"{"permissions": {"allow": ["Edit(/out/**)", "Edit(src)"]}}"#,
+        r#"{"sandbox": {"filesystem": {"allowWrite": ["out"]}}}"#,
+        r#"{"filesystem": {"denyRead": ["~"], "allowRead": [".", "out"]}}"#,
+    ] {
+        assert_contains(
+            &assert_import(&fx, PROJECT, settings, "deny deny ~/private/key"),
+            "a link",
+        );
+    }
+}

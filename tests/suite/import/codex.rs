@@ -130,3 +130,14 @@ fn a_restriction_that_cannot_be_stated_stops_the_import() {
     let table = "allow deny file \n deny deny ~/file";
     assert_contains(&assert_import(&fx, FILE, &only_grants, table), "`:home`");
 }
+
+#[test]
+fn an_entry_on_a_link_in_the_workspace_opens_nothing_at_its_target() {
+    let fx = Fixture::new();
+    fx.home.write("a/file", "").write("b/file", "");
+    fx.workspace.symlink("out", "../a").symlink("in", "../b");
+    let config = "[permissions.p.filesystem]\n'~/a' = 'read'\n\
+                  ':workspace_roots' = { out = 'write', in = 'read' }";
+    let table = "allow deny ~/a/file \n deny deny ~/b/file";
+    assert_contains(&assert_import(&fx, "config.toml", config, table), "a link");
+}

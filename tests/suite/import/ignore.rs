@@ -55,7 +55,34 @@ fn the_usual_negations_reopen_what_they_name() {
 #[test]
 fn a_file_in_a_subdirectory_rules_only_there() {
     let table = "deny deny web/deep/a.log \n allow allow a.log";
-    assert_import(&Fixture::new(), "web/.aiignore", "*.log\n", table);
+    assert_contains(&assert_import(&Fixture::new(), "web/.aiignore", "*.log\n", table), "`./web`");
+}
+
+#[test]
+fn gits_own_list_starts_at_the_top_of_its_repository() {
+    let fx = Fixture::new();
+    assert_import(&fx, ".git/info/exclude", "secrets/\n", "deny deny sub/secrets/key");
+    assert_import(&fx, "web/.git/info/exclude", "/a\n", "deny deny web/a \n allow allow a");
+    let submodules = ".git/modules/lib/info/exclude";
+    fx.workspace.write(submodules, "a\n");
+    assert_contains(&fx.axisfs(["import", submodules]).exits(2).stderr, "unclear where");
+}
+
+#[test]
+fn a_file_above_the_workspace_reaches_into_it() {
+    let fx = Fixture::new();
+    fx.workspace.write(FILE, "/web/private\n").write("web/a", "");
+    fx.root.write("imported.toml", fx.axisfs(["import", "--workspace", "web", FILE]).ok());
+    let options = ["--workspace", "web", "--policy", &fx.root.text("imported.toml")];
+    crate::policy::assert_verdicts(&fx, &options, "deny deny web/private \n allow allow web/a");
+}
+
+#[test]
+fn aiexclude_has_no_negation_and_blocks_all_when_empty() {
+    let fx = Fixture::new();
+    let notes = assert_import(&fx, ".aiexclude", "*.key\n!open.key\n", "deny deny open.key");
+    assert_contains(&notes, "!open.key");
+    assert_import(&fx, "web/.aiexclude", "", "deny deny web/deep/a \n allow allow a");
 }
 
 #[test]
