@@ -28,6 +28,9 @@ use crate::sys::fanotify::Event;
 /// Gathers events into batches, and keeps the daemon's own from waking it one by one.
 const PAUSE: Duration = Duration::from_millis(8);
 
+/// How often a busy daemon gives back the memory that it no longer needs.
+const TIDYING: Duration = Duration::from_secs(10);
+
 /// The kernel's caches of one mount. Paths are relative to its root.
 pub trait KernelCache: Send + Sync {
     /// Has names looked up again at their next use.
@@ -142,6 +145,7 @@ impl View {
     pub fn follow_host(&self) -> io::Result<()> {
         let (coherence, group) = (&self.coherence, self.watches.group());
         let (mut buffer, mut mounts) = (vec![0; 64 * 1024], Mounts::new()?);
+        let mut tidied = Instant::now();
         while !coherence.is_stopped() {
             let due = coherence.pending.lock().as_ref().map(|(due, _)| *due);
             let wait =
@@ -173,6 +177,11 @@ impl View {
                 }
                 self.invalidate(stale);
                 arrivals.into_iter().for_each(|(parent, names)| self.recognise(parent, &names));
+            }
+            if tidied.elapsed() > TIDYING {
+                tidied = Instant::now();
+                self.nodes.lock().absent.drop_expired(tidied);
+                crate::sys::memory::release_unused();
             }
             std::thread::sleep(PAUSE);
         }

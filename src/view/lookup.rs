@@ -17,7 +17,7 @@ use super::{Call, Callers, Habit, View, folding};
 use crate::policy::{Axis, Cursor, Kind, Read, Storage};
 
 /// For what a watch keeps true. It bounds only changes that raise no event.
-const LONG: Duration = Duration::from_secs(600);
+pub(super) const LONG: Duration = Duration::from_secs(600);
 /// For the rest: under 50 ms even once the kernel has rounded it up to its ticks.
 pub(super) const SHORT: Duration = Duration::from_millis(20);
 
