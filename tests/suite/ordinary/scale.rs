@@ -50,7 +50,7 @@ fn memory_follows_what_the_kernel_holds() {
     eventually_within(patience(), "memory falls and settles", || {
         let before = memory();
         std::thread::sleep(Duration::from_millis(20 * effort() as u64));
-        before < idle + grown * 3 / 5 && memory() == before
+        before < idle + (grown * 3 / 5).min(grown / 10 + (4 << 20)) && memory() == before
     });
     println!("{count} entries: {idle} bytes idle, {} held, {} forgotten", idle + grown, memory());
 }
