@@ -64,17 +64,27 @@ class Startup:
         return True
 
 
+def family(pid):
+    """A daemon and its helper processes, as directories of /proc."""
+    daemon = Path(f"/proc/{pid}")
+    children = " ".join(path.read_text() for path in daemon.glob("task/*/children")).split()
+    return [daemon, *(Path("/proc", child) for child in children)]
+
+
 def resident_bytes(pid):
-    fields = dict(
-        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
-    )
-    return int(fields["VmRSS"].split()[0]) * 1024
+    """Pages that they share, such as the program's, count once."""
+
+    def field(process, name):
+        words = (process / "status").read_text().split()
+        return int(words[words.index(f"{name}:") + 1]) * 1024
+
+    daemon, *helpers = family(pid)
+    return field(daemon, "VmRSS") + sum(field(helper, "RssAnon") for helper in helpers)
 
 
 def cpu_nanoseconds(pid):
-    return sum(
-        int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")
-    )
+    threads = (path for process in family(pid) for path in process.glob("task/*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in threads)
 
 
 def walk(site, tree, view):

@@ -1,6 +1,6 @@
 """Where the time goes: which requests a step sends, and whose code the cores run meanwhile.
 
-It takes root, and Linux 6.12 for the requests.
+It takes root, and the kernel's FUSE tracepoints for the requests.
 """
 
 import re
@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 from . import report
 from .compare import attempt
@@ -25,7 +26,8 @@ def recording(site, events):
     """Records the whole machine, from before the body starts until it ends."""
     data = site.dir / "perf.data"
     command = ["perf", "record", "-aqBN", "-m", "16M", "-k", "monotonic", "-o", data, *events]
-    with subprocess.Popen([*command, "--", "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as perf:
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with subprocess.Popen([*command, "--", "cat"], **pipes) as perf:
         try:
             perf.stdin.write(b"\n")
             perf.stdin.flush()
@@ -59,14 +61,11 @@ def record(site, job, name, what):
 
 
 def milliseconds(samples, binary):
-    """CPU time in the kernel, in axisfs with its libraries, and in the programs."""
+    """CPU time of all other processes and of axisfs's, each in the kernel and in user code."""
     own = {pid for pid, text in samples if str(binary) in text}
-    owners = Counter(
-        "kernel" if "[kernel" in text else "axisfs" if pid in own else "programs"
-        for pid, text in samples
-        if pid != 0
-    )
-    return [owners[who] * 1000 / SAMPLES_A_SECOND for who in ("kernel", "axisfs", "programs")]
+    # The idle task has id 0, and the kernel's addresses are the highest.
+    shares = Counter((pid in own, not text.startswith("ffff")) for pid, text in samples if pid != 0)
+    return [shares[share] * 1000 / SAMPLES_A_SECOND for share in product([False, True], repeat=2)]
 
 
 def commonest(requests):
@@ -82,7 +81,8 @@ class Profile:
     rows: dict
 
     def measure(self, site, names):
-        lines = [["work", "peer", "ms", "kernel", "axisfs", "programs", "requests", "commonest"]]
+        shares = [f"{who}, {mode}" for who in ("others", "axisfs") for mode in ("kernel", "user")]
+        lines = [["work", "peer", "ms", *shares, "requests", "commonest"]]
         for job in [make(site, row) for row, make in self.rows.items() if site.wants(row)]:
             attempt(site, job, "bare")
             found = []
@@ -93,7 +93,8 @@ class Profile:
                 traced = PEERS[name].is_axisfs
                 requests = record(site, job, name, REQUESTS)[1] if traced else [[]] * len(samples)
                 for index, step in enumerate(job.steps):
-                    times = [seconds[index] * 1000, *milliseconds(samples[index], site.options.binary)]
+                    cpu = milliseconds(samples[index], site.options.binary)
+                    times = [seconds[index] * 1000, *cpu]
                     cells = [f"{ms:.0f}" for ms in times] + commonest(requests[index])
                     found.append((index, [step.name, name, *cells]))
             lines += [line for _, line in sorted(found, key=lambda pair: pair[0])]
