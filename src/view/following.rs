@@ -28,7 +28,7 @@ pub struct Polled {
 }
 
 impl Polled {
-    /// For a node that has a handle. It is polled until it has none that reads.
+    /// The node is polled until it has no handle that reads.
     pub fn add(&self, id: NodeId, current: Option<&Stat>) {
         self.versions.lock().entry(id).or_insert(current.map_or(UNKNOWN_CONTENT, lasting_version));
         self.changed.notify_one();

@@ -129,6 +129,10 @@ impl<'v> Call<'v> {
         nodes.attach(node, parent, name);
         nodes.count_lookup(node, &stat);
         drop(nodes);
+        // A file that had no name is within the host's reach from now on.
+        if !folder.watched && side == Side::Host {
+            self.view.polled.add(node, None);
+        }
         Ok(self.entry(node, stat, folder.watched && side == Side::Host, false))
     }
 

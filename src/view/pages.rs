@@ -128,7 +128,7 @@ impl View {
         let Some((node, size)) = opened.resized else { return reply(opened) };
         let view = self.clone();
         self.coherence.refresh_then(node, move || {
-            view.tell_size(node, size);
+            view.tell_size(node, opened.handle, size);
             reply(opened);
         });
     }

@@ -6,9 +6,11 @@
 
 use std::time::Duration;
 
+use rustix::fs::OFlags;
 use rustix::io::Result;
 
 use super::call::DAEMON;
+use super::handles::{Handle, HandleId};
 use super::nodes::NodeId;
 use super::stat::Stat;
 use super::{At, Op, View};
@@ -44,15 +46,17 @@ impl View {
         })
     }
 
-    /// Raises the kernel's size to `size`, which the file had before its pages were dropped. Never
-    /// call it on a worker or under a lock.
+    /// Raises the kernel's size to `size` for `asker`, whose request is waiting. Never call it on a
+    /// worker or under a lock.
     ///
-    /// The only way is to store the last byte, which could undo a write to it through a mapping.
-    /// SQLite's index is written so all the time, and never copied.
-    pub(super) fn tell_size(&self, node: NodeId, size: u64) {
-        let reader = self.handles.reader(node).filter(|_| !self.is_index(node));
-        let Some((kernel, reader)) = self.coherence.kernel().zip(reader) else { return };
+    /// The only way is to store the last byte, which could undo a write to it through a mapping. So
+    /// it is not done where another handle may be mapped, nor to SQLite's index.
+    pub(super) fn tell_size(&self, node: NodeId, asker: HandleId, size: u64) {
         self.announcing.wait_out(node);
+        let may_map = |other: &Handle| other.id != asker && other.access == OFlags::RDWR;
+        let is_safe = self.handles.find(node, may_map).is_none() && !self.is_index(node);
+        let reader = self.handles.reader(node).filter(|_| is_safe);
+        let Some((kernel, reader)) = self.coherence.kernel().zip(reader) else { return };
         let at = At { node, handle: reader.id, offset: size.saturating_sub(1) };
         let first = |bytes: Result<&[u8]>| bytes.ok()?.first().copied();
         if let Some(last) = self.call(DAEMON, Op::Read, |call| call.read(at, 1, first)) {

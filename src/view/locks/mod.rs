@@ -167,8 +167,8 @@ impl View {
         strength: Strength,
         done: impl FnOnce() + Send + 'static,
     ) {
-        let id = lock.node;
-        let handle = self.handles.get(id, lock.handle);
+        let (id, asker) = (lock.node, lock.handle);
+        let handle = self.handles.get(id, asker);
         let stat = handle.and_then(|handle| self.store.disk.stat(handle.file()));
         let settled = stat.ok().filter(|stat| stat.is_settled());
         let current = settled.is_some_and(|stat| {
@@ -184,7 +184,7 @@ impl View {
         }
         let resized = stat.ok().filter(|stat| !self.kernel_knows_size(id, stat));
         self.clone().coherence.refresh_then(id, move || {
-            resized.inspect(|stat| self.tell_size(id, stat.size));
+            resized.inspect(|stat| self.tell_size(id, asker, stat.size));
             if let Some((node, stat)) = self.nodes.lock().get_mut(id).zip(settled) {
                 node.stamp = stat.version();
             }

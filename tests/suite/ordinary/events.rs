@@ -110,14 +110,13 @@ fn a_file_that_the_host_has_just_resized_is_read_to_its_exact_end() {
 
 /// Neither call asks the daemon for the size.
 #[test]
-fn a_file_that_the_host_has_just_extended_is_copied_to_its_exact_end() {
+fn a_file_that_the_host_has_just_resized_is_copied_to_its_exact_end() {
     let fx = Fixture::new();
     let view = fx.mount([]);
     for round in 0..10 * effort() {
         let name = round.to_string();
         fx.workspace.write(&name, "");
-        let _held =
-            File::options().read(true).write(round % 2 == 0).open(view.join(&name)).unwrap();
+        let _held = File::options().read(true).open(view.join(&name)).unwrap();
         for step in 1..10 {
             let content = "x".repeat(1000 * step);
             fx.workspace.write(&name, &content);
@@ -125,6 +124,9 @@ fn a_file_that_the_host_has_just_extended_is_copied_to_its_exact_end() {
             copy_in_kernel(&File::open(view.join(&name)).unwrap(), &view, step % 2 == 0);
             assert_eq!(fx.workspace.read("copy").len(), content.len(), "round {round}");
         }
+        fx.workspace.write(&name, "short");
+        copy_in_kernel(&File::open(view.join(&name)).unwrap(), &view, false);
+        assert_eq!(fx.workspace.read("copy"), "short", "round {round}");
     }
 }
 

@@ -45,7 +45,7 @@ impl Locker {
     #[track_caller]
     fn answer(&mut self) -> String {
         let answer = || self.0.stdout().lines().nth(self.1).map(str::to_owned);
-        eventually("it answers", || answer().is_some() || self.0.has_exited());
+        eventually_within(patience(), "it answers", || answer().is_some() || self.0.has_exited());
         let answer = answer().unwrap_or_else(|| panic!("{}", self.0));
         self.1 += 1;
         answer
