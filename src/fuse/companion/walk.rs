@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
+use std::hash::BuildHasher;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -38,7 +39,8 @@ pub struct Walk {
 struct Plan {
     /// The next directory is the last.
     ahead: VecDeque<PathBuf>,
-    planned: HashSet<PathBuf>,
+    /// By hash, which is smaller. A collision only leaves a directory to the program.
+    planned: HashSet<u64>,
     /// Each walker may overdraw it by one request.
     credit: isize,
     last_hint: Option<(Instant, Habit)>,
@@ -138,6 +140,7 @@ impl Plan {
     }
 
     fn extend(&mut self, directories: impl IntoIterator<Item = PathBuf>) {
-        self.ahead.extend(directories.into_iter().filter(|path| self.planned.insert(path.clone())));
+        let is_new = |path: &PathBuf| self.planned.insert(self.planned.hasher().hash_one(path));
+        self.ahead.extend(directories.into_iter().filter(is_new));
     }
 }
