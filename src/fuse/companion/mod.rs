@@ -175,9 +175,9 @@ pub fn main() -> io::Result<()> {
     gone.thread_block()?;
     nix::sys::prctl::set_pdeathsig(DAEMON_GONE)?;
     std::thread::spawn(move || {
-        if let_go_of_device().is_ok() {
-            work(Box::leak(Box::new(Mount { root: root.into(), device })));
-        }
+        // Giving up here would close down the connection of a daemon that is alive.
+        let _ = let_go_of_device();
+        work(Box::leak(Box::new(Mount { root: root.into(), device })));
         nix::sys::signal::kill(nix::unistd::Pid::this(), DAEMON_GONE)
     });
     gone.wait()?;
