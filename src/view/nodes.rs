@@ -129,7 +129,11 @@ impl Nodes {
 
     /// The inode number of the object that a node stands for.
     pub fn number(&self, id: NodeId) -> Option<u64> {
-        self.nodes.contains_key(&id).then(|| self.numbers.get(&id).copied().unwrap_or(id.0))
+        self.nodes.contains_key(&id).then(|| self.number_of_known(id))
+    }
+
+    fn number_of_known(&self, id: NodeId) -> u64 {
+        self.numbers.get(&id).copied().unwrap_or(id.0)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = NodeId> {
@@ -241,7 +245,7 @@ impl Nodes {
 
     pub fn stands_for(&self, id: NodeId, stat: &Stat) -> bool {
         self.get(id).is_some_and(|node| {
-            (self.number(id), node.format) == (Some(stat.number), stat.format)
+            (self.number_of_known(id), node.format) == (stat.number, stat.format)
                 && (node.format.is_file() || node.stamp == stat.incarnation())
         })
     }

@@ -45,7 +45,11 @@ impl Table {
         let key = self.by_node.remove(&id)?.key?;
         let watchers = self.by_key.get_mut(&key)?;
         watchers.retain(|other| *other != id);
-        watchers.is_empty().then(|| self.by_key.remove(&key)).map(|_| key)
+        if !watchers.is_empty() {
+            return None;
+        }
+        self.by_key.remove(&key);
+        Some(key)
     }
 }
 
