@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
 use super::while_repeating;
@@ -75,18 +74,12 @@ fn a_daemon_ends_with_its_mount_amid_dense_requests() {
     fx.workspace.write("file", "");
     for round in 0..10 * effort() as u64 {
         let view = fx.mount([]);
-        let (root, stop) = (File::open(&*view).unwrap(), AtomicBool::new(false));
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                let flags = rustix::fs::OFlags::CLOEXEC;
-                while !stop.load(Ordering::Relaxed) {
-                    rustix::fs::openat(&root, "file", flags, 0.into()).unwrap();
-                }
-            });
-            let unmounted = fx.axisfs(["unmount"]).arg(view.text("")).output();
+        let root = File::open(&*view).unwrap();
+        let flags = rustix::fs::OFlags::CLOEXEC;
+        let reopen = |_| drop(rustix::fs::openat(&root, "file", flags, 0.into()).unwrap());
+        while_repeating(reopen, || {
+            fx.axisfs(["unmount"]).arg(view.text("")).ok();
             sleep(Duration::from_millis(round % 10 * 3));
-            stop.store(true, Ordering::Relaxed);
-            assert!(unmounted.status.success(), "{unmounted}");
         });
         drop(root);
         let output = view.wait();
