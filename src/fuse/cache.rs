@@ -66,12 +66,9 @@ impl KernelCache for Cache {
         self.notifier.store(INodeNo(node.0), 0, content).is_ok()
     }
 
-    fn extend(&self, node: NodeId, offset: u64, byte: u8) {
-        self.pages.deliver(move |notifier| {
-            // Storing nothing would leave the size alone.
-            let _ = notifier.store(INodeNo(node.0), offset, &[byte]);
-            drop_content(notifier, node);
-        });
+    fn raise_size(&self, node: NodeId, size: u64) {
+        let device = self.pages.device;
+        self.pages.deliver(move |_| crate::sys::device::raise_size(device, node.0, size));
     }
 
     fn prune(&self, nodes: &[NodeId]) {
@@ -90,6 +87,10 @@ impl KernelCache for Cache {
 
     fn announce(&self, path: &Path) {
         self.companion.iter().for_each(|companion| companion.send(Job::Announce, path));
+    }
+
+    fn announce_now(&self, path: &Path) {
+        self.companion.iter().for_each(|companion| companion.announce_now(path));
     }
 }
 

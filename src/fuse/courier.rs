@@ -15,7 +15,7 @@ type Errand = Box<dyn FnOnce() + Send>;
 pub struct Courier {
     notifier: Notifier,
     /// The descriptor that `notifier` writes to.
-    device: RawFd,
+    pub device: RawFd,
     errands: OnceLock<Sender<Errand>>,
 }
 

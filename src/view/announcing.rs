@@ -2,7 +2,7 @@
 //!
 //! Only a change through the mount raises one, so the companion makes one that changes nothing. The
 //! kernel takes the size in the answer on trust, however late it gets to it. The companion's next
-//! request, a `stat`, shows that it has.
+//! request, a `stat`, shows that it has. That is also the only sure way to lower the kernel's size.
 
 use std::time::Duration;
 
@@ -50,11 +50,24 @@ impl Announcing {
 impl Call<'_> {
     pub fn answer_announcement(&self, node: NodeId) -> Result<Attributes> {
         *self.view.announcing.pending.lock() = Some((node, self.caller.pid));
-        self.current_attributes(node, None)
+        let attributes = self.current_attributes(node, None)?;
+        self.view.note_size(node, |known| known.announce(attributes.stat.size));
+        Ok(attributes)
     }
 }
 
 impl View {
+    /// Waits for the companion. Never call it on a worker or under a lock.
+    pub(super) fn announce_now(&self, node: NodeId) {
+        let path = self.call(DAEMON, Op::Stat, |call| {
+            let subject = call.visible(node).ok().filter(|subject| subject.place.named)?;
+            Some(self.store.disk.relative(subject.path()).to_owned())
+        });
+        if let Some((kernel, path)) = self.coherence.kernel().zip(path) {
+            kernel.announce_now(&path);
+        }
+    }
+
     /// Watchers in the view hear of a changed entry, or of its directory if it is gone.
     pub(super) fn announce(&self, changed: &HashSet<Name>) {
         let Some(kernel) = self.coherence.kernel() else { return };

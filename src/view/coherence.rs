@@ -45,14 +45,16 @@ pub trait KernelCache: Send + Sync {
     fn drop_idle_content(&self, node: NodeId);
     /// Fills the pages of such a file. Says whether it did.
     fn preload(&self, node: NodeId, content: &[u8]) -> bool;
-    /// Raises the size that the kernel has for a file, to take in the `byte` that is at `offset`.
-    fn extend(&self, node: NodeId, offset: u64, byte: u8);
+    /// Raises the size that the kernel has for a file, if it is less. Changes no page.
+    fn raise_size(&self, node: NodeId, size: u64);
     /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
     fn prune(&self, nodes: &[NodeId]);
     /// Suggests caching the entries in and around a directory that `thread` is in. Never waits.
     fn warm(&self, directory: &Path, habit: Habit, thread: u32);
     /// Suggests telling the watchers of a path that it changed. Never waits.
     fn announce(&self, path: &Path);
+    /// The same, but waits a short while for it to be done.
+    fn announce_now(&self, path: &Path);
 }
 
 /// What the kernel must ask for again.
@@ -305,7 +307,7 @@ impl View {
         });
         let changed: Vec<_> = changed.chain(stale.contents.iter().copied()).collect();
         changed.iter().for_each(|&id| self.listings.discard(id));
-        kernel.drop_contents(changed);
+        self.renew_contents(changed);
         stale.attributes.iter().for_each(|&id| kernel.drop_attributes(id));
     }
 }

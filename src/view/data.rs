@@ -11,6 +11,7 @@ use rustix::io::{Errno, ReadWriteFlags, Result};
 
 use super::handles::HandleId;
 use super::nodes::NodeId;
+use super::size::KnownSize;
 use super::vouching::Edit;
 use super::{Call, Caller, Op, Route, View};
 use crate::policy::Read;
@@ -42,6 +43,9 @@ impl Call<'_> {
                 }
                 Ok(filled)
             });
+            if let Some(length) = length.ok().filter(|&length| length < size) {
+                self.view.note_size(at.node, |known| known.end_at(at.offset + length as u64));
+            }
             take(length.map(|length| &buffer[..length]))
         })
     }
@@ -124,10 +128,15 @@ impl View {
         }
     }
 
+    fn extended(&self, node: NodeId, end: u64) {
+        self.note_size(node, |known| known.extend(end));
+    }
+
     pub(super) fn truncate(&self, node: NodeId, file: BorrowedFd, size: u64) -> Result<()> {
         let _turn = self.handles.turn(node);
         keep_set_id(false)?;
-        fs::ftruncate(file, size).inspect(|()| self.resized(node, size))?;
+        fs::ftruncate(file, size)?;
+        self.note_size(node, |known| *known = KnownSize::exactly(size));
         self.tell_twin(node);
         Ok(())
     }

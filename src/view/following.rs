@@ -55,7 +55,7 @@ impl View {
             for (id, version) in polled {
                 if let Some(stat) = self.stat_open(id).filter(|stat| stat.version() != version) {
                     versions.lock().insert(id, lasting_version(&stat));
-                    self.coherence.kernel().inspect(|kernel| kernel.drop_contents(vec![id]));
+                    self.renew_contents(vec![id]);
                 }
             }
         }
@@ -84,7 +84,7 @@ impl View {
         }
     }
 
-    fn stat_open(&self, id: NodeId) -> Option<Stat> {
+    pub(super) fn stat_open(&self, id: NodeId) -> Option<Stat> {
         self.store.disk.stat(self.handles.reader(id)?.file()).ok()
     }
 }

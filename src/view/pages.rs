@@ -118,19 +118,17 @@ impl View {
         }
     }
 
-    /// Calls `reply` once the kernel can reach the file's end. It cuts `copy_file_range` and
-    /// `sendfile` off at the size that it has, by whichever route.
+    /// Calls `reply` once the kernel has the file's size, which `copy_file_range` and `sendfile`
+    /// go by on every route.
     pub fn after_open(
         self: &Arc<Self>,
         opened: Opened,
         reply: impl FnOnce(Opened) + Send + 'static,
     ) {
-        let Some((node, size)) = opened.resized else { return reply(opened) };
-        let view = self.clone();
-        self.coherence.refresh_then(node, move || {
-            view.tell_size(node, opened.handle, size);
-            reply(opened);
-        });
+        match opened.resized {
+            Some((node, size)) => self.clone().tell_size(node, size, || reply(opened)),
+            None => reply(opened),
+        }
     }
 
     /// Says whether the kernel's pages are current, having made them so where that is cheap.

@@ -1,25 +1,25 @@
 //! What the kernel takes a file's size to be.
 //!
-//! Cached reads end at that size, and the kernel discards a reply that would correct it if any
-//! invalidation arrives while the request is out. So after the host has resized a file, a cached
-//! read may come back short or padded with zeros. Until the size is certain, opens go around the pages.
+//! Cached reads, `copy_file_range` and `sendfile` end at that size, and the kernel discards a reply
+//! that would correct it if any invalidation arrives while the request is out. So after the host
+//! has resized a file they could come back short or padded with zeros. The daemon therefore sets the
+//! size itself, and until it is certain, opens go around the pages.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::fs::OFlags;
-use rustix::io::Result;
-
 use super::call::DAEMON;
-use super::handles::{Handle, HandleId};
 use super::nodes::NodeId;
 use super::stat::Stat;
-use super::{At, Op, View};
+use super::{Op, View};
 
 /// The invalidations that follow a change have all been sent by then.
 const QUIET: Duration = Duration::from_secs(1);
-const UNCERTAIN: u64 = u64::MAX;
+/// No size has this bit, and a node has no room for a flag beside it.
+const UNCERTAIN: u64 = 1 << 63;
 
-#[derive(Clone, Copy)]
+/// The kernel's size, or the most that it can be.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct KnownSize(u64);
 
 impl KnownSize {
@@ -28,48 +28,106 @@ impl KnownSize {
         KnownSize(size)
     }
 
-    pub fn show(&mut self, stat: &Stat) {
-        if self.0 != stat.size {
-            let quiet = stat.changed.elapsed().is_ok_and(|age| age > QUIET);
-            self.0 = if quiet { stat.size } else { UNCERTAIN };
+    fn at_most(size: u64) -> KnownSize {
+        KnownSize(size | UNCERTAIN)
+    }
+
+    fn most(self) -> u64 {
+        self.0 & !UNCERTAIN
+    }
+
+    /// The kernel may or may not take on this size.
+    fn offer(&mut self, size: u64) {
+        if *self != KnownSize::exactly(size) {
+            *self = KnownSize::at_most(self.most().max(size));
         }
+    }
+
+    pub fn show(&mut self, stat: &Stat) {
+        let is_quiet = || stat.changed.elapsed().is_ok_and(|age| age > QUIET);
+        if *self != KnownSize::exactly(stat.size) && is_quiet() {
+            *self = KnownSize::exactly(stat.size);
+        }
+        self.offer(stat.size);
+    }
+
+    /// The kernel will take on this size, though it may not have done so yet.
+    pub fn announce(&mut self, size: u64) {
+        if *self != KnownSize::exactly(size) {
+            *self = KnownSize::at_most(size);
+        }
+    }
+
+    /// A read has met the end of the file here, which the kernel may take as a smaller size.
+    pub fn end_at(&mut self, end: u64) {
+        self.offer(end.min(self.most()));
+    }
+
+    /// A change through the view has reached `end`.
+    pub fn extend(&mut self, end: u64) {
+        self.0 = self.0 & UNCERTAIN | self.most().max(end);
     }
 }
 
 impl View {
+    pub(super) fn note_size(&self, id: NodeId, note: impl FnOnce(&mut KnownSize)) {
+        if let Some(node) = self.nodes.lock().get_mut(id) {
+            note(&mut node.size);
+        }
+    }
+
     pub(super) fn kernel_knows_size(&self, id: NodeId, stat: &Stat) -> bool {
         self.nodes.lock().get_mut(id).is_none_or(|node| {
             if node.has_attributes_of(stat) {
                 node.size.show(stat);
             }
-            node.size.0 == stat.size
+            node.size == KnownSize::exactly(stat.size)
         })
     }
 
-    /// Raises the kernel's size to `size` for `asker`, whose request is waiting. Never call it on a
-    /// worker or under a lock.
-    ///
-    /// The only way is to store the last byte, which could undo a write to it through a mapping. So
-    /// it is not done where another handle may be mapped, nor to SQLite's index.
-    pub(super) fn tell_size(&self, node: NodeId, asker: HandleId, size: u64) {
-        self.announcing.wait_out(node);
-        let may_map = |other: &Handle| other.id != asker && other.access == OFlags::RDWR;
-        let is_safe = self.handles.find(node, may_map).is_none() && !self.is_index(node);
-        let reader = self.handles.reader(node).filter(|_| is_safe);
-        let Some((kernel, reader)) = self.coherence.kernel().zip(reader) else { return };
-        let at = At { node, handle: reader.id, offset: size.saturating_sub(1) };
-        let first = |bytes: Result<&[u8]>| bytes.ok()?.first().copied();
-        if let Some(last) = self.call(DAEMON, Op::Read, |call| call.read(at, 1, first)) {
-            kernel.extend(node, at.offset, last);
+    /// Drops a file's pages and gives the kernel its `size`, and then calls `done` on another thread.
+    pub(super) fn tell_size(
+        self: Arc<Self>,
+        id: NodeId,
+        size: u64,
+        done: impl FnOnce() + Send + 'static,
+    ) {
+        let has_shrunk = self.nodes.lock().get(id).is_some_and(|node| node.size.most() > size);
+        let raise = move |view: Arc<View>| {
+            view.clone().coherence.refresh_then(id, move || {
+                view.announcing.wait_out(id);
+                view.raise_size(id, size);
+                done();
+            });
+        };
+        if !has_shrunk {
+            return raise(self);
         }
+        // An announcement waits for the file's lock, whose holder may be waiting for the refresher.
+        // Without the thread the reply is dropped, which fails its request.
+        let _ = crate::sys::priority::spawn("resize", move || {
+            self.announce_now(id);
+            raise(self);
+        });
     }
 
-    /// Notes a write through the view that reached `end`.
-    pub(super) fn extended(&self, id: NodeId, end: u64) {
-        self.nodes.lock().get_mut(id).into_iter().for_each(|it| it.size.0 = it.size.0.max(end));
+    /// Drops the nodes' pages, and lets the open files among them reach their new ends. Never call
+    /// it on a worker or under a lock.
+    pub(super) fn renew_contents(&self, ids: Vec<NodeId>) {
+        let resized: Vec<_> = (ids.iter())
+            .filter_map(|&id| Some((id, self.stat_open(id)?)))
+            .filter(|(id, stat)| !self.kernel_knows_size(*id, stat))
+            .collect();
+        self.coherence.kernel().inspect(|kernel| kernel.drop_contents(ids));
+        resized.into_iter().for_each(|(id, stat)| self.raise_size(id, stat.size));
     }
 
-    pub(super) fn resized(&self, id: NodeId, size: u64) {
-        self.nodes.lock().get_mut(id).into_iter().for_each(|it| it.size.0 = size);
+    /// The pages must have been dropped since `size` was read. The zeros that pad an older last
+    /// page would become content.
+    fn raise_size(&self, id: NodeId, size: u64) {
+        if self.call(DAEMON, Op::Stat, |call| call.visible(id).is_ok()) {
+            self.note_size(id, |known| known.offer(size));
+            self.coherence.kernel().inspect(|kernel| kernel.raise_size(id, size));
+        }
     }
 }

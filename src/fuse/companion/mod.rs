@@ -18,9 +18,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::{SigSet, Signal};
+use parking_lot::Mutex;
 use rustix::fs::{
     self, AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, Timespec, Timestamps,
 };
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use self::walk::Walk;
@@ -54,15 +56,23 @@ pub enum Job {
     Warm(Habit),
     /// Tell the watchers of this entry that it changed.
     Announce,
+    /// The same, and then send a receipt.
+    AnnounceNow,
 }
 
 /// A message starts with its job's place here.
-const JOBS: [Job; 3] = [Job::Warm(Habit::LooksUp), Job::Warm(Habit::Lists), Job::Announce];
+const JOBS: [Job; 4] =
+    [Job::Warm(Habit::LooksUp), Job::Warm(Habit::Lists), Job::Announce, Job::AnnounceNow];
+
+/// For a companion that has been stopped.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The daemon's end. Jobs are hints: one that does not fit in the queue is dropped.
 pub struct Companion {
     jobs: OwnedFd,
     process: Arc<OnceLock<u32>>,
+    /// Held by whoever the next receipt is for.
+    awaiting: Mutex<()>,
 }
 
 impl Companion {
@@ -74,6 +84,9 @@ impl Companion {
             SocketFlags::CLOEXEC,
             None,
         )?;
+        for timeout in [Timeout::Send, Timeout::Recv] {
+            set_socket_timeout(&near, timeout, Some(PATIENCE))?;
+        }
         let process = Arc::new(OnceLock::new());
         let started = process.clone();
         let wait = move |mut child: std::process::Child| {
@@ -87,7 +100,7 @@ impl Companion {
                 let _ = writeln!(io::stderr(), "axisfs: cannot start the helper process: {error}");
             }
         })?;
-        Ok(Companion { jobs: near, process })
+        Ok(Companion { jobs: near, process, awaiting: Mutex::new(()) })
     }
 
     /// A request names thread 0 if it comes from outside the mount's PID namespace.
@@ -98,9 +111,24 @@ impl Companion {
 
     /// `path` is relative to the view's root.
     pub fn send(&self, job: Job, path: &Path) {
+        let _ = self.post(job, path, SendFlags::DONTWAIT);
+    }
+
+    /// Returns when it is done, or when patience has run out.
+    pub fn announce_now(&self, path: &Path) {
+        let Some(_turn) = self.awaiting.try_lock_for(PATIENCE) else { return };
+        let receive = |flags| rustix::net::recv(&self.jobs, &mut [0], flags);
+        // These came too late for those who wanted them.
+        while let Ok((1, _)) = receive(RecvFlags::DONTWAIT) {}
+        if self.post(Job::AnnounceNow, path, SendFlags::empty()).is_ok() {
+            let _ = rustix::io::retry_on_intr(|| receive(RecvFlags::empty()));
+        }
+    }
+
+    fn post(&self, job: Job, path: &Path, flags: SendFlags) -> rustix::io::Result<usize> {
         let code = JOBS.iter().take_while(|other| **other != job).count();
         let message = [&[code as u8], path.as_os_str().as_bytes()].concat();
-        let _ = rustix::net::send(&self.jobs, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        rustix::net::send(&self.jobs, &message, flags | SendFlags::NOSIGNAL)
     }
 }
 
@@ -194,19 +222,21 @@ fn let_go_of_device() -> io::Result<()> {
 /// Until the daemon's end of the queue is closed.
 fn work(mount: &'static Mount) {
     let walk: &Walk = Box::leak(Box::default());
-    let mut buffer = [0; libc::PATH_MAX as usize];
-    loop {
-        match rustix::net::recv(rustix::stdio::stdin(), &mut buffer, RecvFlags::TRUNC) {
-            Ok((length @ 1.., whole)) if length == whole => {
-                let path = Path::new(OsStr::from_bytes(&buffer[1..length]));
-                match JOBS.get(usize::from(buffer[0])) {
-                    Some(&Job::Warm(habit)) => walk.aim(mount, path, habit),
-                    Some(Job::Announce) => mount.announce(path),
-                    None => {}
-                }
+    let queue = rustix::stdio::stdin();
+    // A path that is cut off here is still too long to open, so its job fails like any other.
+    let mut buffer = [0; libc::PATH_MAX as usize + 1];
+    while let Ok((length @ 1.., _)) =
+        rustix::io::retry_on_intr(|| rustix::net::recv(queue, &mut buffer, RecvFlags::empty()))
+    {
+        let path = Path::new(OsStr::from_bytes(&buffer[1..length]));
+        match JOBS.get(usize::from(buffer[0])) {
+            Some(&Job::Warm(habit)) => walk.aim(mount, path, habit),
+            Some(Job::Announce) => mount.announce(path),
+            Some(Job::AnnounceNow) => {
+                mount.announce(path);
+                let _ = rustix::net::send(queue, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
             }
-            Ok((1.., _)) | Err(rustix::io::Errno::INTR) => {}
-            Ok(_) | Err(_) => return,
+            None => {}
         }
     }
 }

@@ -156,7 +156,7 @@ impl View {
         Ok(Attempt::Done)
     }
 
-    pub(super) fn is_index(&self, id: NodeId) -> bool {
+    fn is_index(&self, id: NodeId) -> bool {
         self.nodes.lock().names(id).any(|name| sqlite::is_index(&name.name))
     }
 
@@ -167,8 +167,8 @@ impl View {
         strength: Strength,
         done: impl FnOnce() + Send + 'static,
     ) {
-        let (id, asker) = (lock.node, lock.handle);
-        let handle = self.handles.get(id, asker);
+        let id = lock.node;
+        let handle = self.handles.get(id, lock.handle);
         let stat = handle.and_then(|handle| self.store.disk.stat(handle.file()));
         let settled = stat.ok().filter(|stat| stat.is_settled());
         let current = settled.is_some_and(|stat| {
@@ -182,14 +182,17 @@ impl View {
         if current && strength == Strength::Shared {
             return done();
         }
-        let resized = stat.ok().filter(|stat| !self.kernel_knows_size(id, stat));
-        self.clone().coherence.refresh_then(id, move || {
-            resized.inspect(|stat| self.tell_size(id, asker, stat.size));
-            if let Some((node, stat)) = self.nodes.lock().get_mut(id).zip(settled) {
+        let view = self.clone();
+        let finish = move || {
+            if let Some((node, stat)) = view.nodes.lock().get_mut(id).zip(settled) {
                 node.stamp = stat.version();
             }
             done();
-        });
+        };
+        match stat.ok().filter(|stat| !self.kernel_knows_size(id, stat)) {
+            Some(resized) => self.tell_size(id, resized.size, finish),
+            None => self.coherence.refresh_then(id, finish),
+        }
     }
 
     /// The lock that would stand in the way of this one.

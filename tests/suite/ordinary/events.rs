@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::Duration;
@@ -47,7 +48,8 @@ fn a_filesystem_that_comes_and_goes_under_the_workspace_is_followed() {
         lists $view/dir kept; holds $view/dir/kept under; [ ! -e $view/dir/link ]
         mount -t tmpfs over $host/dir
         soon lists $view/dir ''; follows dir
-        umount $host/dir
+        # The daemon closes a file a moment after the program has.
+        soon umount $host/dir
         soon lists $view/dir kept; soon [ ! -e $view/dir/new ]; holds $view/dir/kept under";
     in_namespace(&Fixture::new(), &format!("{FOLLOWS}{script}")).ok();
 }
@@ -113,20 +115,58 @@ fn a_file_that_the_host_has_just_resized_is_read_to_its_exact_end() {
 fn a_file_that_the_host_has_just_resized_is_copied_to_its_exact_end() {
     let fx = Fixture::new();
     let view = fx.mount([]);
-    for round in 0..10 * effort() {
+    for round in 0..12 * effort() {
         let name = round.to_string();
-        fx.workspace.write(&name, "");
-        let _held = File::options().read(true).open(view.join(&name)).unwrap();
-        for step in 1..10 {
-            let content = "x".repeat(1000 * step);
+        fx.workspace.write(&name, "x");
+        let _held =
+            File::options().read(true).write(round % 2 == 0).open(view.join(&name)).unwrap();
+        for (step, size) in [1000, 1, 5000, 300_000, 200_000, 7, 0, 9000].into_iter().enumerate() {
+            let content = step.to_string().repeat(size);
             fx.workspace.write(&name, &content);
             sleep(Duration::from_micros((round * step) as u64 * 370 % 8000));
-            copy_in_kernel(&File::open(view.join(&name)).unwrap(), &view, step % 2 == 0);
-            assert_eq!(fx.workspace.read("copy").len(), content.len(), "round {round}");
+            let sends = (round / 2 + step) % 2 == 0;
+            copy_in_kernel(&File::open(view.join(&name)).unwrap(), &view, sends);
+            assert!(fx.workspace.read("copy") == content, "round {round}, size {size}");
         }
+    }
+}
+
+/// Every open makes the kernel discard the size that another's read is about to bring.
+#[test]
+fn a_file_that_the_host_has_just_shortened_is_sent_unpadded_while_others_open_it() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    for round in 0..40 * effort() {
+        let name = round.to_string();
+        fx.workspace.write(&name, "x".repeat(3000));
+        assert_eq!(view.stat(&name).len(), 3000);
+        // Opening a descriptor anew looks up no name, which would bring the size.
+        let held = File::open(view.join(&name)).unwrap();
+        let reopen = || File::open(format!("/proc/self/fd/{}", held.as_raw_fd())).unwrap();
         fx.workspace.write(&name, "short");
-        copy_in_kernel(&File::open(view.join(&name)).unwrap(), &view, false);
-        assert_eq!(fx.workspace.read("copy"), "short", "round {round}");
+        while_repeating(|_| drop(reopen()), || copy_in_kernel(&reopen(), &view, true));
+        assert!(fx.workspace.read("copy") == "short", "round {round}");
+    }
+}
+
+#[test]
+fn a_file_that_was_open_before_the_host_resized_it_is_soon_copied_to_its_exact_end() {
+    let fx = Fixture::new();
+    fx.workspace.write("watched", "x").write("polled", "x");
+    fs::hard_link(fx.workspace.join("polled"), fx.workspace.join("link")).unwrap();
+    let view = fx.mount([]);
+    for (name, sends) in
+        [("watched", false), ("watched", true), ("polled", false), ("polled", true)]
+    {
+        let file = File::options().read(true).write(true).open(view.join(name)).unwrap();
+        for size in [5000, 300_000, 7, 300_000, 1] {
+            let content = "x".repeat(size);
+            fx.workspace.write(name, &content);
+            eventually(name, || {
+                copy_in_kernel(&file, &view, sends);
+                fx.workspace.read("copy") == content
+            });
+        }
     }
 }
 
