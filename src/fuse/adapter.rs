@@ -404,13 +404,13 @@ impl Filesystem for Adapter {
         reply: ReplyWrite,
     ) {
         let _turn = self.pace.turn(request.pid());
-        // A mapping's pages are written back through any handle, but always to their own place.
-        let append = convert::open_flags(flags).contains(OFlags::APPEND)
-            && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
-        match self.call(request, Op::Write, |call| call.write(at(ino, fh, offset), data, append)) {
-            Ok(length) if how.contains(WriteFlags::FUSE_WRITE_CACHE) => {
-                reply.written(length as u32)
-            }
+        let (at, is_mapped) = (at(ino, fh, offset), how.contains(WriteFlags::FUSE_WRITE_CACHE));
+        let written = self.call(request, Op::Write, |call| match is_mapped {
+            true => call.write_back(at, data),
+            false => call.write(at, data, convert::open_flags(flags).contains(OFlags::APPEND)),
+        });
+        match written {
+            Ok(length) if is_mapped => reply.written(length as u32),
             Ok(length) => {
                 self.view.after_write(node(ino), handle(fh), move || reply.written(length as u32))
             }

@@ -10,7 +10,8 @@ use fuser::{Filesystem, INodeNo, Notifier, Session};
 
 use super::companion::{Companion, Job};
 use super::courier::Courier;
-use crate::view::{Habit, KernelCache, Name, NodeId};
+use crate::sys::device;
+use crate::view::{Habit, KernelCache, Name, NodeId, Raise};
 
 pub struct Cache {
     notifier: Notifier,
@@ -66,9 +67,9 @@ impl KernelCache for Cache {
         self.notifier.store(INodeNo(node.0), 0, content).is_ok()
     }
 
-    fn raise_size(&self, node: NodeId, size: u64) {
+    fn raise_size(&self, node: NodeId, size: Raise) {
         let device = self.pages.device;
-        self.pages.deliver(move |_| crate::sys::device::raise_size(device, node.0, size));
+        self.pages.deliver(move |_| size.deliver(|size| device::raise_size(device, node.0, size)));
     }
 
     fn prune(&self, nodes: &[NodeId]) {

@@ -22,7 +22,7 @@ use super::lookup::SHORT;
 use super::mounts::Mounts;
 use super::nodes::{Name, NodeId, Nodes, Reunion};
 use super::pages::{NO_CONTENT, UNKNOWN_CONTENT};
-use super::{Habit, Op, View};
+use super::{Habit, Op, Raise, View};
 use crate::sys::fanotify::Event;
 
 /// Gathers events into batches, and keeps the daemon's own from waking it one by one.
@@ -46,7 +46,7 @@ pub trait KernelCache: Send + Sync {
     /// Fills the pages of such a file. Says whether it did.
     fn preload(&self, node: NodeId, content: &[u8]) -> bool;
     /// Raises the size that the kernel has for a file, if it is less. Changes no page.
-    fn raise_size(&self, node: NodeId, size: u64);
+    fn raise_size(&self, node: NodeId, size: Raise);
     /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
     fn prune(&self, nodes: &[NodeId]);
     /// Suggests caching the entries in and around a directory that `thread` is in. Never waits.

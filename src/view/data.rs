@@ -43,8 +43,8 @@ impl Call<'_> {
                 }
                 Ok(filled)
             });
-            if let Some(length) = length.ok().filter(|&length| length < size) {
-                self.view.note_size(at.node, |known| known.end_at(at.offset + length as u64));
+            if let Ok(length) = length {
+                self.view.was_read(at, length, length < size);
             }
             take(length.map(|length| &buffer[..length]))
         })
@@ -128,15 +128,14 @@ impl View {
         }
     }
 
-    fn extended(&self, node: NodeId, end: u64) {
-        self.note_size(node, |known| known.extend(end));
-    }
-
     pub(super) fn truncate(&self, node: NodeId, file: BorrowedFd, size: u64) -> Result<()> {
-        let _turn = self.handles.turn(node);
+        let turn = self.handles.turn(node);
         keep_set_id(false)?;
         fs::ftruncate(file, size)?;
         self.note_size(node, |known| *known = KnownSize::exactly(size));
+        self.handles.move_content_end(node, |_| size);
+        drop(turn);
+        self.raising.limit(node, size);
         self.tell_twin(node);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Open files. Each holds the descriptor that was verified when it was opened.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::disk;
 use super::nodes::NodeId;
 use super::pages::Route;
+use super::store::Held;
 use crate::policy::Axis;
 use crate::sys::descriptors::is_reserved;
 
@@ -30,6 +31,8 @@ pub struct Handle {
     /// What the user approved for this one open.
     pub approved: OnceLock<Option<Axis>>,
     file: Mutex<Arc<File>>,
+    /// The same in all of a node's handles; see [`Handles::content_end`].
+    content_end: AtomicU64,
 }
 
 type OfNode = SmallVec<[Arc<Handle>; 1]>;
@@ -66,11 +69,16 @@ impl Handles {
         if is_short { Err(Errno::MFILE) } else { Ok(()) }
     }
 
-    pub fn insert(&self, node: NodeId, file: OwnedFd, access: OFlags, route: Route) -> Arc<Handle> {
+    pub fn insert(&self, node: NodeId, held: Held, access: OFlags, route: Route) -> Arc<Handle> {
+        let Held { file, stat, .. } = held;
         if is_reserved(file.as_raw_fd()) {
             self.was_short.store(true, Ordering::Relaxed);
         }
         let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
+        let mut by_node = self.by_node.lock();
+        let handles = by_node.entry(node).or_default();
+        let content_end =
+            handles.first().map_or(stat.size, |other| other.content_end.load(Ordering::Relaxed));
         let handle = Arc::new(Handle {
             id,
             access,
@@ -78,9 +86,24 @@ impl Handles {
             amid_locks: false.into(),
             approved: OnceLock::new(),
             file: Mutex::new(Arc::new(file.into())),
+            content_end: content_end.into(),
         });
-        self.by_node.lock().entry(node).or_default().push(handle.clone());
+        handles.push(handle.clone());
         handle
+    }
+
+    /// How far the kernel has seen an open file's content. Past it, its pages hold only padding and
+    /// what mappings have stored since they were written back.
+    pub fn content_end(&self, node: NodeId) -> Option<u64> {
+        self.any(node).map(|handle| handle.content_end.load(Ordering::Relaxed))
+    }
+
+    pub fn move_content_end(&self, node: NodeId, to: impl Fn(u64) -> u64) {
+        for Handle { content_end, .. } in
+            self.by_node.lock().get(&node).into_iter().flatten().map(Arc::as_ref)
+        {
+            content_end.store(to(content_end.load(Ordering::Relaxed)), Ordering::Relaxed);
+        }
     }
 
     pub fn remove(&self, node: NodeId, id: HandleId) -> Option<Arc<Handle>> {

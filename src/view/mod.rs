@@ -24,7 +24,9 @@ mod mounts;
 mod moves;
 mod nodes;
 mod open;
+mod padding;
 mod pages;
+mod raising;
 mod retry;
 mod revoke;
 mod scratch;
@@ -58,6 +60,7 @@ pub use lookup::{Attributes, Entry, Lookup};
 pub use nodes::{Name, NodeId};
 pub use open::Opening;
 pub use pages::{Backing, Opened, Route};
+pub use raising::Raise;
 pub use scratch::FILES as SCRATCH_FILES;
 pub use stat::Stat;
 pub use warming::Habit;
@@ -90,6 +93,7 @@ pub struct View {
     watches: watches::Watches,
     polled: following::Polled,
     announcing: announcing::Announcing,
+    raising: raising::Raising,
     warming: warming::Warming,
     disposal: disposal::Disposal,
     coherence: coherence::Coherence,
@@ -126,6 +130,7 @@ impl View {
             watches: watches::Watches::default(),
             polled: following::Polled::default(),
             announcing: announcing::Announcing::default(),
+            raising: raising::Raising::default(),
             warming: warming::Warming::default(),
             disposal: disposal::Disposal::default(),
             coherence: coherence::Coherence::new()?,

@@ -86,7 +86,7 @@ impl View {
             None if has_direct && resized => Route::Direct,
             None => Route::Pages,
         };
-        let handle = self.handles.insert(node, opening.held.file, access, route.clone());
+        let handle = self.handles.insert(node, opening.held, access, route.clone());
         handle.amid_locks.store(self.locks.has_records(node), Ordering::Relaxed);
         handle.approved.get_or_init(|| opening.approved);
         let reads = access != OFlags::WRONLY;

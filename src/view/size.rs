@@ -8,10 +8,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::call::DAEMON;
+use super::View;
 use super::nodes::NodeId;
 use super::stat::Stat;
-use super::{Op, View};
 
 /// The invalidations that follow a change have all been sent by then.
 const QUIET: Duration = Duration::from_secs(1);
@@ -32,12 +31,12 @@ impl KnownSize {
         KnownSize(size | UNCERTAIN)
     }
 
-    fn most(self) -> u64 {
+    pub fn most(self) -> u64 {
         self.0 & !UNCERTAIN
     }
 
     /// The kernel may or may not take on this size.
-    fn offer(&mut self, size: u64) {
+    pub fn offer(&mut self, size: u64) {
         if *self != KnownSize::exactly(size) {
             *self = KnownSize::at_most(self.most().max(size));
         }
@@ -58,11 +57,6 @@ impl KnownSize {
         }
     }
 
-    /// A read has met the end of the file here, which the kernel may take as a smaller size.
-    pub fn end_at(&mut self, end: u64) {
-        self.offer(end.min(self.most()));
-    }
-
     /// A change through the view has reached `end`.
     pub fn extend(&mut self, end: u64) {
         self.0 = self.0 & UNCERTAIN | self.most().max(end);
@@ -76,11 +70,13 @@ impl View {
         }
     }
 
+    /// If not, the caller is taken to be about to tell it.
     pub(super) fn kernel_knows_size(&self, id: NodeId, stat: &Stat) -> bool {
         self.nodes.lock().get_mut(id).is_none_or(|node| {
             if node.has_attributes_of(stat) {
                 node.size.show(stat);
             }
+            node.size.offer(stat.size);
             node.size == KnownSize::exactly(stat.size)
         })
     }
@@ -120,14 +116,5 @@ impl View {
             .collect();
         self.coherence.kernel().inspect(|kernel| kernel.drop_contents(ids));
         resized.into_iter().for_each(|(id, stat)| self.raise_size(id, stat.size));
-    }
-
-    /// The pages must have been dropped since `size` was read. The zeros that pad an older last
-    /// page would become content.
-    fn raise_size(&self, id: NodeId, size: u64) {
-        if self.call(DAEMON, Op::Stat, |call| call.visible(id).is_ok()) {
-            self.note_size(id, |known| known.offer(size));
-            self.coherence.kernel().inspect(|kernel| kernel.raise_size(id, size));
-        }
     }
 }

@@ -5,6 +5,7 @@ mod events;
 mod faults;
 mod haste;
 mod locks;
+mod mappings;
 mod protocol;
 mod races;
 mod scale;

@@ -1,0 +1,50 @@
+//! Keeping the zeros that pad a file's last page out of the real file.
+//!
+//! When the kernel learns that a file is longer, it writes a changed mapping back up to the new
+//! size, and the padding would cover what the host has appended. So the daemon follows where the
+//! content ends in the kernel's pages, and leaves out trailing zeros past that.
+
+use rustix::io::Result;
+
+use super::nodes::NodeId;
+use super::{At, Call, View};
+
+impl Call<'_> {
+    /// Writes a mapping's pages to their place, whichever handle they come through.
+    pub fn write_back(&self, at: At, pages: &[u8]) -> Result<usize> {
+        let handles = &self.view.handles;
+        let content_end = handles.content_end(at.node).unwrap_or(u64::MAX);
+        let known = content_end.saturating_sub(at.offset).min(pages.len() as u64) as usize;
+        let padding = pages[known..].iter().rev().take_while(|&&byte| byte == 0).count();
+        let content = &pages[..pages.len() - padding];
+        let written = if content.is_empty() { 0 } else { self.write(at, content, false)? };
+        // The kernel has cleared whatever part of the last page it did not send.
+        let end = at.offset + pages.len() as u64;
+        let cleared = end..=end.next_multiple_of(rustix::param::page_size() as u64);
+        handles.move_content_end(at.node, |was| if cleared.contains(&was) { end } else { was });
+        Ok(if written == content.len() { pages.len() } else { written })
+    }
+}
+
+impl View {
+    /// Notes a change through the view that reached `end`.
+    pub(super) fn extended(&self, node: NodeId, end: u64) {
+        self.note_size(node, |known| known.extend(end));
+        self.handles.move_content_end(node, |was| was.max(end));
+    }
+
+    /// Notes a read that gave `length` bytes, before the kernel has them.
+    pub(super) fn was_read(&self, at: At, length: usize, is_short: bool) {
+        let mut end = at.offset + length as u64;
+        self.note_size(at.node, |known| {
+            // The kernel may clear what lies past its size, and takes a short read as a smaller one.
+            end = end.min(known.most());
+            if is_short {
+                known.offer(end);
+            }
+        });
+        if length > 0 {
+            self.handles.move_content_end(at.node, |was| was.max(end));
+        }
+    }
+}
