@@ -3,11 +3,14 @@
 use crate::support::*;
 
 /// Commits `count` rows, each numbered by the rows before it, and retries only "locked".
+/// Slow writers that never wait keep spoiling each other's commits, so after a while they wait,
+/// which lets one keep its pending lock.
 const WRITER: &str = r#"
 import sqlite3, sys, time
-path, count = sys.argv[1], int(sys.argv[2])
+path, count, start = sys.argv[1], int(sys.argv[2]), time.monotonic()
 while count:
-    db = sqlite3.connect(path, isolation_level=None, timeout=0)
+    is_slow = time.monotonic() > start + 5
+    db = sqlite3.connect(path, isolation_level=None, timeout=5 if is_slow else 0)
     try:
         db.execute("pragma synchronous = off")
         for _ in range(min(count, 5)):
@@ -35,8 +38,12 @@ fn writers_on_every_side_keep_every_commit(mode: &str) {
     let fx = database(mode);
     let (view, other) = (fx.mount([]), fx.mount([]));
     let sides = [&*view, &*view, &*other, &fx.workspace];
-    let writers = sides
-        .map(|side| fx.command("python3").args(["-SIc", WRITER, &side.text("db"), "100"]).spawn());
+    let writers = sides.map(|side| {
+        fx.command("python3")
+            .args(["-SIc", WRITER, &side.text("db"), "100"])
+            .timeout(patience())
+            .spawn()
+    });
     for writer in writers.map(Process::wait) {
         assert!(writer.status.success(), "{writer}");
     }
