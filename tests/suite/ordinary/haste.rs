@@ -23,7 +23,7 @@ fn listing_ahead_of_a_program_stops_soon_after_it_and_skips_what_is_hidden() {
     const LISTED: usize = 12;
     let fx = Fixture::new();
     fx.sh("mkdir -p {0..39}/{0..9}/{0..9} hidden/inner").ok();
-    eventually("directories are listed ahead", || {
+    eventually_within(patience(), "directories are listed ahead", || {
         let view = fx.mount(["--deny-read", "./hidden"]);
         (0..LISTED).for_each(|number| _ = view.list(number.to_string()));
         sleep(Duration::from_millis(500));
@@ -39,7 +39,7 @@ fn listing_ahead_of_a_program_stops_soon_after_it_and_skips_what_is_hidden() {
 fn listing_ahead_of_lookups_reads_little_of_large_directories() {
     let fx = Fixture::new();
     fx.sh("mkdir -p large{1..12}/{1..1500} small; touch small/{1..60}").ok();
-    eventually("directories are listed ahead", || {
+    eventually_within(patience(), "directories are listed ahead", || {
         let view = fx.mount([]);
         (1..=60).for_each(|number| _ = view.stat(format!("small/{number}")));
         sleep(Duration::from_millis(500));
