@@ -37,7 +37,6 @@ struct Trial<'f> {
 
 impl<'f> Trial<'f> {
     fn new(fx: &'f Fixture) -> Self {
-        fx.workspace.write("barrier", "");
         Trial {
             fx,
             view: fx.mount([]),
@@ -56,12 +55,14 @@ impl<'f> Trial<'f> {
         self.fx.axisfs([verb, axis, name]).ok();
     }
 
-    /// Returns once the view has had the host's earlier edits, however slow the machine is.
+    /// Returns once the view has had the host's earlier edits, however slow the machine is. Only its
+    /// own event reveals a name that was absent, and the second shows that the first's batch is done.
     fn settle(&self) {
         for _ in 0..2 {
-            let size = self.next();
-            self.fx.workspace.write("barrier", vec![0; size]);
-            eventually("the view follows", || self.view.stat("barrier").len() == size as u64);
+            let barrier = format!("barrier-{}", self.next());
+            assert!(!self.view.has(&barrier));
+            self.fx.workspace.write(&barrier, "");
+            eventually("the view follows", || self.view.has(&barrier));
         }
         sleep(Duration::from_millis(30));
     }
