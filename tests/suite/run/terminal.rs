@@ -24,8 +24,9 @@ impl Terminal {
         self.tmux(&["send-keys", key]).ok();
     }
 
+    /// A carriage return would end no line if it arrived while a shell still had the terminal raw.
     fn enter(&self, line: &str) {
-        self.tmux(&["send-keys", "-l", &format!("{line}\r")]).ok();
+        self.tmux(&["send-keys", "-l", &format!("{line}\n")]).ok();
     }
 
     #[track_caller]
@@ -83,8 +84,8 @@ fn a_shell_inside_has_job_control_and_gives_the_terminal_back() {
         terminal.enter("sh script");
         terminal.expect("inside>");
         terminal.enter("sed s/put/PUT/");
-        terminal.enter("put");
-        terminal.expect("PUT");
+        terminal.enter("put 1");
+        terminal.expect("PUT 1");
         terminal.press("C-z");
         terminal.expect("Stopped");
         terminal.enter("kill -9 %1; wait; tty; exit 7");
