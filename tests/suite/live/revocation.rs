@@ -148,26 +148,36 @@ fn nothing_that_starts_after_a_deny_succeeds_while_the_rule_flips_under_load() {
     ];
     // Odd from the return of a deny until just before its drop.
     let (phase, done) = (AtomicU64::new(0), AtomicBool::new(false));
-    let work = |operation: &dyn Fn() -> bool| {
+    // For each operation, the latest phase in which one that has ended began.
+    let tried = operations.map(|_| AtomicU64::new(0));
+    let work = |index: usize| {
         let (mut allowed, mut refused, mut leaked) = (0, 0, 0);
         while !done.load(SeqCst) {
             let before = phase.load(SeqCst);
-            let succeeded = operation();
+            let succeeded = operations[index]();
             match before % 2 == 1 && phase.load(SeqCst) == before {
                 true if succeeded => leaked += 1,
                 true => refused += 1,
                 false => allowed += u64::from(succeeded),
             }
+            tried[index].store(before, SeqCst);
             std::thread::yield_now();
         }
         (allowed > 0, refused > 0, leaked)
     };
     std::thread::scope(|scope| {
-        let workers = operations.map(|operation| scope.spawn(|| work(operation)));
+        let workers: [_; 8] = std::array::from_fn(|index| scope.spawn(move || work(index)));
+        let has_tried = |index: usize| {
+            tried[index].load(SeqCst) == phase.load(SeqCst) || workers[index].is_finished()
+        };
         let flipped = (0..25).all(|_| {
             let denied = fx.cli("deny read ./hot").output().status.success();
             phase.fetch_add(1, SeqCst);
             std::thread::sleep(std::time::Duration::from_millis(10));
+            // No panic may skip `done`. The mount's watchdog ends an operation that hangs.
+            while !(0..workers.len()).all(has_tried) {
+                std::thread::yield_now();
+            }
             phase.fetch_add(1, SeqCst);
             denied && fx.cli("drop read ./hot").output().status.success()
         });

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,20 +17,19 @@ fn work_under_a_swapped_directory(from_host: bool) {
     let before = snapshot(&fx, fx.workspace.join("vault"));
     let view = fx.mount(["--deny-read", "./vault"]);
     let side = if from_host { &fx.workspace } else { &*view };
-    let done = AtomicBool::new(false);
+    let (done, swaps) = (AtomicBool::new(false), AtomicU64::new(0));
+    let has_raced = |reads| reads >= 20 && swaps.load(Ordering::Relaxed) >= 20;
     let (mut reads, mut leaks) = (0, 0);
-    let swaps = thread::scope(|scope| {
-        let swapper = scope.spawn(|| {
-            let mut swaps = 0;
+    thread::scope(|scope| {
+        scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
                 exchange(side.join("dir"), side.join("link")).unwrap();
-                swaps += 1;
-                thread::sleep(Duration::from_micros(swaps % 300));
+                let round = swaps.fetch_add(1, Ordering::Relaxed);
+                thread::sleep(Duration::from_micros(round % 300));
             }
-            swaps
         });
         let start = Instant::now();
-        while start.elapsed() < Duration::from_secs(if reads < 20 { 20 } else { 1 }) {
+        while start.elapsed() < Duration::from_secs(if has_raced(reads) { 1 } else { 20 }) {
             // Any of these may fail, depending on what `dir` is at that moment.
             if let Ok(content) = fs::read(view.join("dir/file")) {
                 reads += 1;
@@ -42,11 +41,10 @@ fn work_under_a_swapped_directory(from_host: bool) {
             let _ = fs::remove_dir(view.join("dir/new"));
         }
         done.store(true, Ordering::Relaxed);
-        swapper.join().unwrap()
     });
     assert_eq!(leaks, 0);
     assert_eq!(snapshot(&fx, fx.workspace.join("vault")), before);
-    assert!(reads >= 20 && swaps >= 20, "no race: {reads} reads, {swaps} swaps");
+    assert!(has_raced(reads), "no race: {reads} reads, {swaps:?} swaps");
 }
 
 #[test]
