@@ -24,10 +24,14 @@ impl Fixture {
     }
 }
 
-/// Puts one of the programs in `probes` into the workspace.
+/// Puts one of the programs in `probes` into the workspace. Another process writes it, since a
+/// child that another test is starting could inherit our descriptor and so cause `ETXTBSY`.
 macro_rules! add_probe {
     ($fx:expr, $name:literal) => {
-        $fx.workspace.write($name, include_str!(concat!("probes/", $name))).chmod($name, 0o755)
+        $fx.sh("cat >$1; chmod 755 $1")
+            .arg($name)
+            .stdin(include_str!(concat!("probes/", $name)))
+            .ok()
     };
 }
 use add_probe;

@@ -123,6 +123,8 @@ fn make_builds_with_gcc() {
         .write("app.c", "#include <stdio.h>\nextern char word[]; int main() { puts(word); }")
         .write("word.c", r#"char word[] = "built";"#);
     assert_eq!(fx.run(&[], "make -sj2; ./app; make -q").ok(), "built\n");
+    // The daemon closes a file a moment after the linker has.
+    eventually("the host can run it", || fx.sh("./app").output().status.success());
     assert_eq!(fx.sh("./app; make -q").ok(), "built\n");
 }
 
