@@ -118,7 +118,9 @@ fn a_directory_as_standard_input_is_refused() {
 fn a_redirected_file_gives_only_the_access_it_was_opened_for() {
     let fx = with_canary();
     assert_stopped(&fx, "", "echo in >~/in; $RUN sh -c 'echo CANARY >/dev/stdin' <~/in; cat ~/in");
-    assert_stopped(&fx, "", "$RUN timeout 0.3 head -c6 /dev/stderr 2>>~/private/canary");
+    // Only the confined attempt blocks, so the other gets all the time that it needs.
+    let read = "limit=${RUN:+0.3}; $RUN timeout ${limit:-0} head -c6 /dev/stderr";
+    assert_stopped(&fx, "", &format!("{read} 2>>~/private/canary"));
     for redirect in ["0 <", "1 >"] {
         let (number, sign) = redirect.split_once(' ').unwrap();
         let script = format!(
