@@ -44,7 +44,9 @@ fn a_damaged_store_refuses_everything_is_reported_once_and_is_not_overwritten() 
     let (store, view) = (grants.list("").remove(0), fx.mount([]));
     let sound = grants.read(&store);
     for _ in 0..2 {
-        grants.write(&store, "{ damaged");
+        // Written in place it would be empty for a moment, which is another fault to report.
+        fx.home.write("damaged", "{ damaged");
+        fs::rename(fx.home.join("damaged"), grants.join(&store)).unwrap();
         eventually("everything is refused", || fs::read(view.join("a")).is_err());
         assert_contains(&fx.cli("deny read c --always").exits(2).stderr, &store);
     }
