@@ -36,8 +36,13 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
 #[track_caller]
 pub fn eventually_within(limit: Duration, what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + limit;
-    while !condition() {
-        assert!(Instant::now() < deadline, "still not true after {limit:?}: {what}");
+    loop {
+        // A check that began in time may have been slow, so only one that begins late is the last.
+        let is_last = Instant::now() >= deadline;
+        if condition() {
+            return;
+        }
+        assert!(!is_last, "still not true after {limit:?}: {what}");
         sleep(Duration::from_millis(5));
     }
 }
