@@ -48,3 +48,6 @@ mod sandbox;
 mod session;
 mod sys;
 mod view;
+
+#[doc(hidden)]
+pub use sys::memory::Allocator;

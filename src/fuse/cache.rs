@@ -79,11 +79,12 @@ impl KernelCache for Cache {
         }
     }
 
-    fn warm(&self, directory: &Path, habit: Habit, thread: u32) {
-        // A walk that paid for itself would never end.
-        if let Some(companion) = self.companion.as_ref().filter(|it| !it.may_own(thread)) {
-            companion.send(Job::Warm(habit), directory);
-        }
+    fn is_own(&self, thread: u32) -> bool {
+        self.companion.as_ref().is_some_and(|companion| companion.may_own(thread))
+    }
+
+    fn warm(&self, directory: &Path, habit: Habit) {
+        self.companion.iter().for_each(|companion| companion.send(Job::Warm(habit), directory));
     }
 
     fn announce(&self, path: &Path) {

@@ -1,5 +1,39 @@
 //! The allocator's hold on freed memory.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+
+/// The system's allocator, asked for fewer different sizes.
+///
+/// For every thread, glibc holds back seven freed blocks of each size up to a kilobyte. With all 64
+/// sizes in use, a daemon would go on growing for hours as those places fill.
+pub struct Allocator;
+
+/// Hash tables of 8, 16 and 32 small entries just fit. The last is too large to be held back.
+const STEPS: [usize; 4] = [152, 296, 568, 1048];
+/// Nodes and names, of which there are many, are no larger.
+const MOST_EXACT: usize = 88;
+
+fn rounded(layout: Layout) -> Layout {
+    let size = layout.size();
+    let step = STEPS.into_iter().find(|&step| MOST_EXACT < size && size <= step);
+    step.and_then(|step| Layout::from_size_align(step, layout.align()).ok()).unwrap_or(layout)
+}
+
+// SAFETY: each call goes to `System` with a layout that is no smaller, and the same for one block.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        unsafe { System.alloc(rounded(layout)) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        unsafe { System.alloc_zeroed(rounded(layout)) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(block, rounded(layout)) }
+    }
+}
+
 /// Returns freed pages to the system, which glibc otherwise keeps for the life of the process.
 pub fn release_unused() {
     #[cfg(target_env = "gnu")]

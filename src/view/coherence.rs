@@ -49,8 +49,10 @@ pub trait KernelCache: Send + Sync {
     fn raise_size(&self, node: NodeId, size: Raise);
     /// Has the kernel forget those of the nodes that nobody is using. Only Linux 6.18 and later do.
     fn prune(&self, nodes: &[NodeId]);
-    /// Suggests caching the entries in and around a directory that `thread` is in. Never waits.
-    fn warm(&self, directory: &Path, habit: Habit, thread: u32);
+    /// Whether a thread may be one that acts on the suggestions below, and not a program's.
+    fn is_own(&self, thread: u32) -> bool;
+    /// Suggests caching the entries in and around a directory. Never waits.
+    fn warm(&self, directory: &Path, habit: Habit);
     /// Suggests telling the watchers of a path that it changed. Never waits.
     fn announce(&self, path: &Path);
     /// The same, but waits a short while for it to be done.

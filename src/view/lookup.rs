@@ -75,12 +75,14 @@ impl<'v> Call<'v> {
     fn absent(&self, folder: &Folder, slot: &Slot) -> Result<Lookup> {
         // A denied name is never cached, or caching would tell whether it exists.
         let denied = slot.cursor.verdict(&slot.path, &Kind::Absent).read == Read::Deny;
+        // The companion looks just when the host is making a file anew, which no program need see.
+        let uncached = is_journal(slot.name) || self.is_companions();
         let mut nodes = self.view.nodes.lock();
         nodes.detach(folder.id, slot.name);
         if denied {
             return Err(Errno::NOENT);
         }
-        if is_journal(slot.name) {
+        if uncached {
             return Ok(Lookup::Absent(Duration::ZERO));
         }
         if folder.watched && slot.storage == Storage::Host {

@@ -48,12 +48,14 @@ impl Call<'_> {
         let directory = (length >= enough).then_some(folder.id);
         *burst = Some(Burst { length, last: Instant::now(), directory });
         drop(burst);
-        if directory != suggested && folder.watched {
+        // A walk that paid for itself would never end.
+        if directory != suggested && folder.watched && !self.is_companions() {
             let path = self.view.store.disk.relative(&folder.directory.path);
-            self.view
-                .coherence
-                .kernel()
-                .inspect(|kernel| kernel.warm(path, habit, self.caller.pid));
+            self.view.coherence.kernel().inspect(|kernel| kernel.warm(path, habit));
         }
+    }
+
+    pub(super) fn is_companions(&self) -> bool {
+        self.view.coherence.kernel().is_some_and(|kernel| kernel.is_own(self.caller.pid))
     }
 }

@@ -71,6 +71,8 @@ const PATIENCE: Duration = Duration::from_millis(500);
 pub struct Companion {
     jobs: OwnedFd,
     process: Arc<OnceLock<u32>>,
+    /// Of the mount's PID namespace, so that its requests name thread 0.
+    is_outside: bool,
     /// Held by whoever the next receipt is for.
     awaiting: Mutex<()>,
 }
@@ -88,7 +90,7 @@ impl Companion {
             set_socket_timeout(&near, timeout, Some(PATIENCE))?;
         }
         let process = Arc::new(OnceLock::new());
-        let started = process.clone();
+        let (started, is_outside) = (process.clone(), matches!(entrance, Entrance::Held(_)));
         let wait = move |mut child: std::process::Child| {
             started.get_or_init(|| child.id());
             child.wait()
@@ -100,12 +102,11 @@ impl Companion {
                 let _ = writeln!(io::stderr(), "axisfs: cannot start the helper process: {error}");
             }
         })?;
-        Ok(Companion { jobs: near, process, awaiting: Mutex::new(()) })
+        Ok(Companion { jobs: near, process, is_outside, awaiting: Mutex::new(()) })
     }
 
-    /// A request names thread 0 if it comes from outside the mount's PID namespace.
     pub fn may_own(&self, thread: u32) -> bool {
-        thread == 0
+        (thread == 0 && self.is_outside)
             || self.process.get().is_some_and(|&id| crate::sys::process::has_thread(id, thread))
     }
 
