@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::inotify;
 
-use super::{in_namespace, while_repeating};
+use super::{in_namespace, settle, while_repeating};
 use crate::support::*;
 
 /// Caches what `$host/$1` holds, changes it in every way, and expects the view to follow.
@@ -249,7 +249,7 @@ fn a_log_that_the_host_rotates_goes_on_growing_under_its_new_name() {
     let view = fx.mount([]);
     let log = File::create(view.join("log")).unwrap();
     fs::rename(fx.workspace.join("log"), fx.workspace.join("log.1")).unwrap();
-    sleep(Duration::from_millis(100));
+    settle(&fx, &view);
     assert_eq!(view.stat("log.1").len(), 0);
     log.write_all_at(b"line", 0).unwrap();
     assert_eq!(view.stat("log.1").len(), 4);

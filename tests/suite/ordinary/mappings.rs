@@ -35,15 +35,25 @@ host = os.open(real, os.O_WRONLY | os.O_APPEND)
 for round in range(rounds):
     mapping[0] = ord('m')
     os.write(host, b'h')
-    if round % 3 == 0:
-        # The page is read and written back before the kernel has learned the size.
-        mapping.madvise(mmap.MADV_DONTNEED); mapping.flush()
-        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
-        mapping[0] = ord('m'); mapping.flush(); mapping[0] = ord('m')
-    os.close(os.open('file', os.O_RDONLY)) if round % 2 else time.sleep(0.001)
-    os.stat('file')
+    if round % 2: os.stat('file')
+    os.close(os.open('file', os.O_RDONLY))
 mapping.flush()
 assert on_host() == b'm' + b'h' * rounds, on_host()";
+    with_mapping("x", script);
+}
+
+/// The link keeps the append from raising an event, so the kernel's size stays behind.
+#[test]
+fn a_mapping_leaves_alone_an_append_that_its_page_held_and_lost() {
+    let script = "
+link = os.path.dirname(real) + '/../link'
+os.link(real, link)
+with open(link, 'ab') as file: file.write(b'host')
+os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+mapping[0] = ord('l'); mapping.flush(); mapping[0] = ord('m')
+os.utime('file')
+mapping.flush()
+assert on_host() == b'mhost', on_host()";
     with_mapping("x", script);
 }
 

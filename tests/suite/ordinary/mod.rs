@@ -12,8 +12,9 @@ mod scale;
 mod sqlite;
 mod suites;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -31,6 +32,19 @@ fn while_repeating<T>(mut churn: impl FnMut(u64) + Send, work: impl FnOnce() -> 
         let _stop = Stop(&stop);
         work()
     })
+}
+
+/// Returns once the view has had the host's earlier edits, however slow the machine is. Only its
+/// own event reveals a name that was absent, and the second shows that the first's batch is done.
+fn settle(fx: &Fixture, view: &Dir) {
+    static BARRIERS: AtomicU64 = AtomicU64::new(0);
+    for _ in 0..2 {
+        let barrier = format!("barrier-{}", BARRIERS.fetch_add(1, Ordering::Relaxed));
+        assert!(!view.has(&barrier));
+        fx.workspace.write(&barrier, "");
+        eventually("the view follows", || view.has(&barrier));
+    }
+    thread::sleep(Duration::from_millis(30));
 }
 
 /// A script that is root in namespaces of its own, where it may mount filesystems and set limits.

@@ -8,13 +8,12 @@ use std::cell::Cell;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::thread::sleep;
-use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
 
 use self::calls::{Call, Files, Use, call};
+use super::settle;
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -53,18 +52,6 @@ impl<'f> Trial<'f> {
     fn toggle(&self, rule: &Cell<bool>, axis: &str, name: &str) {
         let verb = if rule.replace(!rule.get()) { "drop" } else { "deny" };
         self.fx.axisfs([verb, axis, name]).ok();
-    }
-
-    /// Returns once the view has had the host's earlier edits, however slow the machine is. Only its
-    /// own event reveals a name that was absent, and the second shows that the first's batch is done.
-    fn settle(&self) {
-        for _ in 0..2 {
-            let barrier = format!("barrier-{}", self.next());
-            assert!(!self.view.has(&barrier));
-            self.fx.workspace.write(&barrier, "");
-            eventually("the view follows", || self.view.has(&barrier));
-        }
-        sleep(Duration::from_millis(30));
     }
 
     /// The policy's answer for one path, if that differs from the filesystem's.
@@ -115,7 +102,7 @@ impl<'f> Trial<'f> {
                     let [done, _] = [&*host, &*plain]
                         .map(|root| call.run(root, &mut Files::default(), fill, ""));
                     if done.is_ok() {
-                        self.settle();
+                        settle(self.fx, &self.view);
                     }
                 }
                 Step::View(call) => {
