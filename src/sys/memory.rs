@@ -5,7 +5,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 /// The system's allocator, asked for fewer different sizes.
 ///
 /// For every thread, glibc holds back seven freed blocks of each size up to a kilobyte. With all 64
-/// sizes in use, a daemon would go on growing for hours as those places fill.
+/// sizes in use, a daemon would go on growing for hours as those places fill. For the same reason no
+/// block is resized in place, which frees a remainder of any size.
 pub struct Allocator;
 
 /// Hash tables of 8, 16 and 32 small entries just fit. The last is too large to be held back.
