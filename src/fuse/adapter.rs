@@ -181,8 +181,11 @@ impl Filesystem for Adapter {
 
     fn getattr(&self, request: &Request, ino: INodeNo, fh: Option<FileHandle>, reply: ReplyAttr) {
         let _turn = self.pace.turn(request.pid());
-        self.call(request, Op::Stat, |call| {
-            reply_attr(reply, call.stat(node(ino), fh.map(handle)))
+        self.call(request, Op::Stat, |call| match call.stat(node(ino), fh.map(handle)) {
+            Ok(found) => {
+                call.after_stat(&self.view, node(ino), found, |it| reply_attr(reply, Ok(it)))
+            }
+            Err(error) => reply.error(errno(error)),
         });
     }
 

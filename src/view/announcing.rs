@@ -19,8 +19,8 @@ use crate::policy::Read;
 
 /// Of each batch, so that a build on the host does not keep the view busy.
 const MOST_ANNOUNCED: usize = 64;
-/// For a companion that has been stopped.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// How long anything waits for the companion, which may have been stopped.
+pub const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Announcing {

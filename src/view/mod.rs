@@ -47,6 +47,7 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
 
+pub use announcing::PATIENCE;
 pub use attributes::{Changes, Time};
 pub use call::{Call, Caller};
 pub use coherence::KernelCache;

@@ -60,7 +60,7 @@ impl Call<'_> {
         let subject = self.subject(node, None)?;
         let truncates = flags.contains(OFlags::TRUNC);
         let writes = flags & OFlags::RWMODE != OFlags::RDONLY;
-        let held = if writes || truncates {
+        let mut held = if writes || truncates {
             let access = if writes { OFlags::empty() } else { OFlags::RDWR };
             let held = self.hold_to_change(&subject, flags & PASSED_ON | access)?;
             self.may_write_content(&subject, &held.stat)?;
@@ -75,6 +75,7 @@ impl Call<'_> {
         };
         if truncates {
             self.view.truncate(node, held.file.as_fd(), 0)?;
+            held.stat.size = 0;
             self.changed(subject.path());
         }
         let (storage, watched) = (subject.cursor.storage(), self.is_watched(&subject));

@@ -1,4 +1,4 @@
-//! Keeping the zeros that pad a file's last page out of the real file.
+//! Writing mappings back without what lies past a file's end.
 //!
 //! When the kernel learns that a file is longer, it writes a changed mapping back up to the new
 //! size, and the padding would cover what the host has appended. So the daemon follows where the
@@ -7,16 +7,19 @@
 use rustix::io::Result;
 
 use super::nodes::NodeId;
-use super::{At, Call, View};
+use super::{At, Call, Stat, View};
 
 impl Call<'_> {
     /// Writes a mapping's pages to their place, whichever handle they come through.
     pub fn write_back(&self, at: At, pages: &[u8]) -> Result<usize> {
         let handles = &self.view.handles;
-        let content_end = handles.content_end(at.node).unwrap_or(u64::MAX);
-        let known = content_end.saturating_sub(at.offset).min(pages.len() as u64) as usize;
+        let up_to = |end: u64| end.saturating_sub(at.offset).min(pages.len() as u64) as usize;
+        let known = handles.content_end(at.node).map_or(pages.len(), up_to);
         let padding = pages[known..].iter().rev().take_while(|&&byte| byte == 0).count();
-        let content = &pages[..pages.len() - padding];
+        // The kernel holds pages back during other truncations, but not during an open's.
+        let _turn = handles.turn(at.node);
+        let size = self.view.store.disk.stat(self.file_of(at.node, at.handle)?)?.size;
+        let content = &pages[..(pages.len() - padding).min(up_to(size))];
         let written = if content.is_empty() { 0 } else { self.write(at, content, false)? };
         // The kernel has cleared whatever part of the last page it did not send.
         let end = at.offset + pages.len() as u64;
@@ -45,6 +48,14 @@ impl View {
         });
         if length > 0 {
             self.handles.move_content_end(at.node, |was| was.max(end));
+        }
+        // Either the host has shortened the file, or a write has overtaken the read.
+        if is_short
+            && let Some(stale) = self.handles.content_end(at.node).filter(|&was| was > end)
+            && let Some(Stat { size, .. }) = self.stat_open(at.node)
+        {
+            self.handles
+                .move_content_end(at.node, |was| if was == stale { was.min(size) } else { was });
         }
     }
 }

@@ -79,7 +79,7 @@ impl View {
             }
             _ => None,
         };
-        let resized = !flags.contains(OFlags::TRUNC) && !self.kernel_knows_size(node, &stat);
+        let resized = !flags.contains(OFlags::TRUNC) && !self.reconcile_size(node, &stat);
         let route = match backing {
             Some(backing) => Route::Passthrough { backing, writes: access != OFlags::RDONLY },
             None if has_direct && (access == OFlags::WRONLY || appends) => Route::Direct,

@@ -25,7 +25,9 @@ pub struct Raising(Mutex<Vec<(NodeId, Raise)>>);
 
 impl Raise {
     pub fn deliver(&self, send: impl FnOnce(u64)) {
-        send(*self.0.lock());
+        // Held until it is sent, so that a truncation either limits it or is answered after it.
+        let size = self.0.lock();
+        send(*size);
     }
 
     fn limit(&self, most: u64) {
@@ -45,12 +47,10 @@ impl Raising {
 
 impl View {
     /// The pages must have been dropped since `size` was read, or the zeros that pad an older last
-    /// page would be read as content. Never call it on a worker or under a lock.
-    pub(super) fn raise_size(&self, node: NodeId, size: u64) {
-        let Some(kernel) = self.coherence.kernel() else { return };
-        if self.call(DAEMON, Op::Stat, |call| call.visible(node).is_err()) {
-            return;
-        }
+    /// page would be read as content. Returns what was sent. Never call it on a worker or under a lock.
+    pub(super) fn raise_size(&self, node: NodeId, size: u64) -> Option<u64> {
+        let kernel = self.coherence.kernel()?;
+        self.call(DAEMON, Op::Stat, |call| call.visible(node).map(drop)).ok()?;
         self.note_size(node, |known| known.offer(size));
         let raise = Raise(Arc::new(Mutex::new(size)));
         self.raising.0.lock().push((node, raise.clone()));
@@ -58,5 +58,6 @@ impl View {
         raise.limit(self.stat_open(node).map_or(0, |now| now.size));
         kernel.raise_size(node, raise.clone());
         self.raising.0.lock().retain(|(_, other)| !Arc::ptr_eq(&other.0, &raise.0));
+        Some(*raise.0.lock())
     }
 }

@@ -8,9 +8,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::View;
 use super::nodes::NodeId;
 use super::stat::Stat;
+use super::{Attributes, Call, View};
 
 /// The invalidations that follow a change have all been sent by then.
 const QUIET: Duration = Duration::from_secs(1);
@@ -57,9 +57,37 @@ impl KnownSize {
         }
     }
 
+    /// The kernel has at least this size.
+    fn confirm(&mut self, size: u64) {
+        if self.most() == size {
+            *self = KnownSize::exactly(size);
+        }
+    }
+
     /// A change through the view has reached `end`.
     pub fn extend(&mut self, end: u64) {
         self.0 = self.0 & UNCERTAIN | self.most().max(end);
+    }
+}
+
+impl Call<'_> {
+    /// Calls `reply`, perhaps later and on another thread, once the kernel has an open file's size.
+    /// It may discard the reply and still pass it on, to a program that then maps up to that size.
+    pub fn after_stat(
+        &self,
+        view: &Arc<View>,
+        id: NodeId,
+        attributes: Attributes,
+        reply: impl FnOnce(Attributes) + Send + 'static,
+    ) {
+        let stat = attributes.stat;
+        let is_behind = view.handles.reader(id).is_some() && !view.reconcile_size(id, &stat);
+        if !is_behind || self.is_companions() {
+            return reply(attributes);
+        }
+        // The policy may have changed by then, so nothing is to be cached.
+        let reply = move || reply(Attributes { stat, lifetime: Duration::ZERO });
+        view.clone().tell_growth(id, stat.size, reply);
     }
 }
 
@@ -70,13 +98,13 @@ impl View {
         }
     }
 
-    /// If not, the caller is taken to be about to tell it.
-    pub(super) fn kernel_knows_size(&self, id: NodeId, stat: &Stat) -> bool {
+    /// Notes a file's real size, and says whether the kernel is sure to have it already.
+    pub(super) fn reconcile_size(&self, id: NodeId, stat: &Stat) -> bool {
         self.nodes.lock().get_mut(id).is_none_or(|node| {
-            if node.has_attributes_of(stat) {
-                node.size.show(stat);
+            match node.has_attributes_of(stat) {
+                true => node.size.show(stat),
+                false => node.size.offer(stat.size),
             }
-            node.size.offer(stat.size);
             node.size == KnownSize::exactly(stat.size)
         })
     }
@@ -88,22 +116,25 @@ impl View {
         size: u64,
         done: impl FnOnce() + Send + 'static,
     ) {
-        let has_shrunk = self.nodes.lock().get(id).is_some_and(|node| node.size.most() > size);
-        let raise = move |view: Arc<View>| {
-            view.clone().coherence.refresh_then(id, move || {
-                view.announcing.wait_out(id);
-                view.raise_size(id, size);
-                done();
-            });
-        };
-        if !has_shrunk {
-            return raise(self);
+        if self.nodes.lock().get(id).is_none_or(|node| node.size.most() <= size) {
+            return self.tell_growth(id, size, done);
         }
         // An announcement waits for the file's lock, whose holder may be waiting for the refresher.
         // Without the thread the reply is dropped, which fails its request.
         let _ = crate::sys::priority::spawn("resize", move || {
             self.announce_now(id);
-            raise(self);
+            self.tell_growth(id, size, done);
+        });
+    }
+
+    /// The same, but leaves the kernel's size alone if it is larger.
+    fn tell_growth(self: Arc<Self>, id: NodeId, size: u64, done: impl FnOnce() + Send + 'static) {
+        self.clone().coherence.refresh_then(id, move || {
+            self.announcing.wait_out(id);
+            if let Some(sent) = self.raise_size(id, size) {
+                self.note_size(id, |known| known.confirm(sent));
+            }
+            done();
         });
     }
 
@@ -112,9 +143,9 @@ impl View {
     pub(super) fn renew_contents(&self, ids: Vec<NodeId>) {
         let resized: Vec<_> = (ids.iter())
             .filter_map(|&id| Some((id, self.stat_open(id)?)))
-            .filter(|(id, stat)| !self.kernel_knows_size(*id, stat))
+            .filter(|(id, stat)| !self.reconcile_size(*id, stat))
             .collect();
         self.coherence.kernel().inspect(|kernel| kernel.drop_contents(ids));
-        resized.into_iter().for_each(|(id, stat)| self.raise_size(id, stat.size));
+        resized.into_iter().for_each(|(id, stat)| _ = self.raise_size(id, stat.size));
     }
 }

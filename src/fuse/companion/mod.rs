@@ -26,7 +26,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use self::walk::Walk;
-use crate::view::Habit;
+use crate::view::{Habit, PATIENCE};
 
 /// The hidden subcommand that runs [`main`].
 pub const COMMAND: &str = "companion";
@@ -64,17 +64,14 @@ pub enum Job {
 const JOBS: [Job; 4] =
     [Job::Warm(Habit::LooksUp), Job::Warm(Habit::Lists), Job::Announce, Job::AnnounceNow];
 
-/// For a companion that has been stopped.
-const PATIENCE: Duration = Duration::from_millis(500);
-
 /// The daemon's end. Jobs are hints: one that does not fit in the queue is dropped.
 pub struct Companion {
     jobs: OwnedFd,
     process: Arc<OnceLock<u32>>,
     /// Of the mount's PID namespace, so that its requests name thread 0.
     is_outside: bool,
-    /// Held by whoever the next receipt is for.
-    awaiting: Mutex<()>,
+    /// How many receipts are still to come. The last is for whoever holds this.
+    owed: Mutex<usize>,
 }
 
 impl Companion {
@@ -102,7 +99,7 @@ impl Companion {
                 let _ = writeln!(io::stderr(), "axisfs: cannot start the helper process: {error}");
             }
         })?;
-        Ok(Companion { jobs: near, process, is_outside, awaiting: Mutex::new(()) })
+        Ok(Companion { jobs: near, process, is_outside, owed: Mutex::new(0) })
     }
 
     pub fn may_own(&self, thread: u32) -> bool {
@@ -117,12 +114,11 @@ impl Companion {
 
     /// Returns when it is done, or when patience has run out.
     pub fn announce_now(&self, path: &Path) {
-        let Some(_turn) = self.awaiting.try_lock_for(PATIENCE) else { return };
-        let receive = |flags| rustix::net::recv(&self.jobs, &mut [0], flags);
-        // These came too late for those who wanted them.
-        while let Ok((1, _)) = receive(RecvFlags::DONTWAIT) {}
-        if self.post(Job::AnnounceNow, path, SendFlags::empty()).is_ok() {
-            let _ = rustix::io::retry_on_intr(|| receive(RecvFlags::empty()));
+        let Some(mut owed) = self.owed.try_lock_for(PATIENCE) else { return };
+        *owed += usize::from(self.post(Job::AnnounceNow, path, SendFlags::empty()).is_ok());
+        let receive = || rustix::net::recv(&self.jobs, &mut [0], RecvFlags::empty());
+        while *owed > 0 && matches!(rustix::io::retry_on_intr(receive), Ok((1, _))) {
+            *owed -= 1;
         }
     }
 
@@ -235,7 +231,7 @@ fn work(mount: &'static Mount) {
             Some(Job::Announce) => mount.announce(path),
             Some(Job::AnnounceNow) => {
                 mount.announce(path);
-                let _ = rustix::net::send(queue, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+                let _ = rustix::net::send(queue, &[0], SendFlags::NOSIGNAL);
             }
             None => {}
         }

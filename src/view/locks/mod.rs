@@ -189,7 +189,7 @@ impl View {
             }
             done();
         };
-        match stat.ok().filter(|stat| !self.kernel_knows_size(id, stat)) {
+        match stat.ok().filter(|stat| !self.reconcile_size(id, stat)) {
             Some(resized) => self.tell_size(id, resized.size, finish),
             None => self.coherence.refresh_then(id, finish),
         }

@@ -92,3 +92,52 @@ for round in range(rounds * 4):
     assert sizes == (5, 5), (round, sizes)";
     with_mapping("short", script);
 }
+
+#[test]
+fn an_open_that_truncates_stands_while_a_mapping_is_written_back() {
+    let script = "
+keep(lambda: os.fsync(fd))
+for round in range(rounds):
+    os.ftruncate(fd, 40000)
+    mapping[:] = b'm' * 40000
+    os.close(os.open('file', os.O_WRONLY | os.O_TRUNC))
+    os.fsync(fd)
+    assert on_host() == b'', round";
+    with_mapping(&"x".repeat(40_000), script);
+}
+
+#[test]
+fn a_mapping_leaves_alone_what_the_host_appends_to_a_file_that_was_longer() {
+    let script = "
+def by_an_open(name):
+    fd = os.open(name, os.O_RDWR | os.O_TRUNC); os.write(fd, b'x')
+    return fd
+def by_the_host(name):
+    fd = os.open(name, os.O_RDWR); os.truncate(beside + name, 1); os.close(os.open(name, os.O_RDONLY))
+    return fd
+beside = os.path.dirname(real) + '/'
+for round in range(rounds // 5):
+    name = str(round)
+    with open(beside + name, 'wb') as file: file.write(b'x' * 9000)
+    short = mmap.mmap([by_an_open, by_the_host][round % 2](name), 1)
+    short[0] = ord('m')
+    with open(beside + name, 'ab') as file: file.write(b'host')
+    os.utime(name)
+    short.flush()
+    with open(beside + name, 'rb') as file: assert file.read() == b'mhost', round";
+    with_mapping("x", script);
+}
+
+/// Opens by others make the kernel discard the sizes that it is given.
+#[test]
+fn a_file_can_be_mapped_as_far_as_fstat_says_that_the_host_has_extended_it() {
+    let script = "
+keep(lambda: os.close(os.open('file', os.O_RDONLY)))
+host = os.open(real, os.O_RDWR | os.O_APPEND)
+for round in range(1, rounds * 2):
+    os.write(host, b'h' * 4096)
+    size = 1 + round * 4096
+    while os.fstat(fd).st_size < size: pass
+    with mmap.mmap(fd, size) as longer: assert longer[-1] == ord('h'), round";
+    with_mapping("x", script);
+}
