@@ -23,8 +23,11 @@ impl Call<'_> {
         let written = if content.is_empty() { 0 } else { self.write(at, content, false)? };
         // The kernel has cleared whatever part of the last page it did not send.
         let end = at.offset + pages.len() as u64;
-        let cleared = end..=end.next_multiple_of(rustix::param::page_size() as u64);
-        handles.move_content_end(at.node, |was| if cleared.contains(&was) { end } else { was });
+        let cleared = end + 1..=end.next_multiple_of(rustix::param::page_size() as u64);
+        if handles.content_end(at.node).is_some_and(|was| cleared.contains(&was)) {
+            handles.move_content_end(at.node, |was| if cleared.contains(&was) { end } else { was });
+            self.view.coherence.later(|stale| stale.contents.insert(at.node));
+        }
         Ok(if written == content.len() { pages.len() } else { written })
     }
 }
