@@ -185,6 +185,7 @@ impl View {
             if tidied.elapsed() > TIDYING {
                 tidied = Instant::now();
                 self.nodes.lock().absent.drop_expired(tidied);
+                self.buffers.free_spare();
                 crate::sys::memory::release_unused();
             }
             std::thread::sleep(PAUSE);

@@ -1,6 +1,5 @@
 //! Reading and writing open files. Each request is judged, so a policy change reaches handles.
 
-use std::cell::RefCell;
 use std::fs::File;
 use std::io::IoSlice;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -30,7 +29,7 @@ pub struct At {
 
 impl Call<'_> {
     pub fn read<T>(&self, at: At, size: usize, take: impl FnOnce(Result<&[u8]>) -> T) -> T {
-        with_buffer(size, |buffer| {
+        self.view.buffers.lend(size, |buffer| {
             let length = self.reading(at, |file| {
                 // The kernel takes a short answer for the end of the file.
                 let mut filled = 0;
@@ -166,15 +165,4 @@ impl View {
         };
         if only_data { fs::fdatasync(file) } else { fs::fsync(file) }
     }
-}
-
-/// Lends this thread's buffer, with whatever it last held.
-pub(super) fn with_buffer<T>(size: usize, borrow: impl FnOnce(&mut [u8]) -> T) -> T {
-    thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-    BUFFER.with_borrow_mut(|buffer| {
-        if buffer.len() < size {
-            buffer.resize(size, 0);
-        }
-        borrow(&mut buffer[..size])
-    })
 }

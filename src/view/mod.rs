@@ -7,6 +7,7 @@ mod absent;
 mod announcing;
 mod ask;
 mod attributes;
+mod buffers;
 mod call;
 mod coherence;
 mod create;
@@ -88,6 +89,7 @@ pub struct View {
     store: store::Store,
     nodes: Mutex<nodes::Nodes>,
     handles: handles::Handles,
+    buffers: buffers::Buffers,
     listings: listing::Listings,
     locks: locks::Locks,
     retries: retry::Retries,
@@ -125,6 +127,7 @@ impl View {
             policy_changes: AtomicU64::new(0),
             nodes: Mutex::new(nodes),
             handles: handles::Handles::default(),
+            buffers: buffers::Buffers::default(),
             listings: listing::Listings::default(),
             locks: locks::Locks::default(),
             retries: retry::Retries::default(),

@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering;
 use rustix::fs::OFlags;
 
 use super::View;
-use super::data::with_buffer;
 use super::handles::{Handle, HandleId};
 use super::nodes::NodeId;
 use super::open::Opening;
@@ -159,7 +158,7 @@ impl View {
         let preload = |content: &mut [u8]| {
             handle.file().read_exact_at(content, 0).is_ok() && kernel.preload(node, content)
         };
-        if preloads && !with_buffer(stat.size as usize, preload) {
+        if preloads && !self.buffers.lend(stat.size as usize, preload) {
             kernel.drop_idle_content(node);
         }
         true

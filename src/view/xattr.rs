@@ -8,7 +8,6 @@ use rustix::fs::{self, OFlags, XattrFlags};
 use rustix::io::{Errno, Result};
 
 use super::call::Subject;
-use super::data::with_buffer;
 use super::disk::held_path;
 use super::nodes::NodeId;
 use super::stat::Filesystem;
@@ -57,7 +56,9 @@ impl Call<'_> {
         // The kernel allocates as much as it is offered, so the most it allows is a second try.
         let path = held_path(&held.file);
         let read = |size| {
-            with_buffer(size, |buffer| read(&path, buffer).map(|length| buffer[..length].to_vec()))
+            self.view
+                .buffers
+                .lend(size, |buffer| read(&path, buffer).map(|length| buffer[..length].to_vec()))
         };
         match read(USUAL_SIZE) {
             Err(Errno::RANGE) => read(LARGEST_SIZE),
