@@ -57,10 +57,12 @@ impl Call<'_> {
     pub fn write(&self, at: At, data: &[u8], append: bool) -> Result<usize> {
         let flags = if append { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
         let edit = if append { Edit::Append(data) } else { Edit::Write(at.offset, data) };
-        self.writing(at, edit, |file| {
-            rustix::io::pwritev2(file, &[IoSlice::new(data)], at.offset, flags)
+        self.view.handles.get(at.node, at.handle)?.while_writing(|| {
+            self.writing(at, edit, |file| {
+                rustix::io::pwritev2(file, &[IoSlice::new(data)], at.offset, flags)
+            })
+            .inspect(|&length| self.view.extended(at.node, at.offset + length as u64))
         })
-        .inspect(|&length| self.view.extended(at.node, at.offset + length as u64))
     }
 
     pub fn allocate(&self, at: At, length: u64, mode: FallocateFlags) -> Result<()> {

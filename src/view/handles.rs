@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -33,6 +33,7 @@ pub struct Handle {
     file: Mutex<Arc<File>>,
     /// The same in all of a node's handles; see [`Handles::content_end`].
     content_end: AtomicU64,
+    writes_under_way: AtomicU32,
 }
 
 type OfNode = SmallVec<[Arc<Handle>; 1]>;
@@ -53,6 +54,17 @@ impl Handle {
 
     pub fn writes(&self) -> bool {
         self.access != OFlags::RDONLY
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.writes_under_way.load(Ordering::SeqCst) > 0
+    }
+
+    pub fn while_writing<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.writes_under_way.fetch_add(1, Ordering::SeqCst);
+        let result = write();
+        self.writes_under_way.fetch_sub(1, Ordering::SeqCst);
+        result
     }
 
     /// Each `close` then costs a request, so only where POSIX locks are likely to end with it.
@@ -87,6 +99,7 @@ impl Handles {
             approved: OnceLock::new(),
             file: Mutex::new(Arc::new(file.into())),
             content_end: content_end.into(),
+            writes_under_way: 0.into(),
         });
         handles.push(handle.clone());
         handle

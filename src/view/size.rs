@@ -8,6 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::handles::Handle;
 use super::nodes::NodeId;
 use super::stat::Stat;
 use super::{Attributes, Call, View};
@@ -81,7 +82,12 @@ impl Call<'_> {
         reply: impl FnOnce(Attributes) + Send + 'static,
     ) {
         let stat = attributes.stat;
-        let is_behind = view.handles.reader(id).is_some() && !view.reconcile_size(id, &stat);
+        // The view's own writes bring the kernel their size, and a smaller one needs this reply.
+        let is_behind = view.handles.reader(id).is_some()
+            && view.handles.find(id, Handle::is_writing).is_none()
+            && view.handles.content_end(id).is_some_and(|end| end < stat.size)
+            && !view.reconcile_size(id, &stat)
+            && !view.may_have_more(id, stat.size);
         if !is_behind || self.is_companions() {
             return reply(attributes);
         }
@@ -109,6 +115,10 @@ impl View {
         })
     }
 
+    fn may_have_more(&self, id: NodeId, size: u64) -> bool {
+        self.nodes.lock().get(id).is_some_and(|node| node.size.most() > size)
+    }
+
     /// Drops a file's pages and gives the kernel its `size`, and then calls `done` on another thread.
     pub(super) fn tell_size(
         self: Arc<Self>,
@@ -116,7 +126,7 @@ impl View {
         size: u64,
         done: impl FnOnce() + Send + 'static,
     ) {
-        if self.nodes.lock().get(id).is_none_or(|node| node.size.most() <= size) {
+        if !self.may_have_more(id, size) {
             return self.tell_growth(id, size, done);
         }
         // An announcement waits for the file's lock, whose holder may be waiting for the refresher.

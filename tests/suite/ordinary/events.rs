@@ -1,7 +1,7 @@
 //! Following the host, with its events and without them.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
@@ -167,6 +167,21 @@ fn a_file_that_was_open_before_the_host_resized_it_is_soon_copied_to_its_exact_e
                 fx.workspace.read("copy") == content
             });
         }
+    }
+}
+
+#[test]
+fn the_end_of_an_open_file_follows_a_host_that_shortens_it_and_goes_on_appending() {
+    let fx = Fixture::new();
+    let view = fx.mount([]);
+    view.write("log", "x".repeat(100_000));
+    let mut file = File::options().read(true).write(true).open(view.join("log")).unwrap();
+    let host = File::options().write(true).open(fx.workspace.join("log")).unwrap();
+    for size in 10..14 {
+        host.set_len(size).unwrap();
+        settle(&fx, &view);
+        // An invalidation that is still to come can spoil one answer.
+        assert!((0..5).any(|_| file.seek(SeekFrom::End(0)).unwrap() == size), "{size}");
     }
 }
 
