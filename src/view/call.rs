@@ -299,6 +299,11 @@ impl<'v> Call<'v> {
         Ok(())
     }
 
+    /// Whether the request comes from the daemon's companion, and not from a program.
+    pub(super) fn is_companions(&self) -> bool {
+        self.view.coherence.kernel().is_some_and(|kernel| kernel.is_own(self.caller.pid))
+    }
+
     /// Makes a node stand for a copy of its object.
     pub(super) fn adopt(&self, id: NodeId, copy: &Held) -> Result<()> {
         self.view.nodes.lock().renumber(id, &copy.stat);

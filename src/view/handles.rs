@@ -31,16 +31,19 @@ pub struct Handle {
     /// What the user approved for this one open.
     pub approved: OnceLock<Option<Axis>>,
     file: Mutex<Arc<File>>,
-    /// The same in all of a node's handles; see [`Handles::content_end`].
-    content_end: AtomicU64,
     writes_under_way: AtomicU32,
 }
 
 type OfNode = SmallVec<[Arc<Handle>; 1]>;
 
+struct OpenNode {
+    handles: OfNode,
+    content_end: u64,
+}
+
 #[derive(Default)]
 pub struct Handles {
-    by_node: Mutex<HashMap<NodeId, OfNode>>,
+    by_node: Mutex<HashMap<NodeId, OpenNode>>,
     count: AtomicU64,
     /// Descriptors have run short before.
     was_short: AtomicBool,
@@ -87,10 +90,6 @@ impl Handles {
             self.was_short.store(true, Ordering::Relaxed);
         }
         let id = HandleId(self.count.fetch_add(1, Ordering::Relaxed) + 1);
-        let mut by_node = self.by_node.lock();
-        let handles = by_node.entry(node).or_default();
-        let content_end =
-            handles.first().map_or(stat.size, |other| other.content_end.load(Ordering::Relaxed));
         let handle = Arc::new(Handle {
             id,
             access,
@@ -98,30 +97,28 @@ impl Handles {
             amid_locks: false.into(),
             approved: OnceLock::new(),
             file: Mutex::new(Arc::new(file.into())),
-            content_end: content_end.into(),
             writes_under_way: 0.into(),
         });
-        handles.push(handle.clone());
+        let first = OpenNode { handles: OfNode::new(), content_end: stat.size };
+        self.by_node.lock().entry(node).or_insert(first).handles.push(handle.clone());
         handle
     }
 
     /// How far the kernel has seen an open file's content. Past it, its pages hold only padding and
     /// what mappings have stored since they were written back.
     pub fn content_end(&self, node: NodeId) -> Option<u64> {
-        self.any(node).map(|handle| handle.content_end.load(Ordering::Relaxed))
+        self.by_node.lock().get(&node).map(|open| open.content_end)
     }
 
-    pub fn move_content_end(&self, node: NodeId, to: impl Fn(u64) -> u64) {
-        for Handle { content_end, .. } in
-            self.by_node.lock().get(&node).into_iter().flatten().map(Arc::as_ref)
-        {
-            content_end.store(to(content_end.load(Ordering::Relaxed)), Ordering::Relaxed);
+    pub fn move_content_end(&self, node: NodeId, to: impl FnOnce(u64) -> u64) {
+        if let Some(open) = self.by_node.lock().get_mut(&node) {
+            open.content_end = to(open.content_end);
         }
     }
 
     pub fn remove(&self, node: NodeId, id: HandleId) -> Option<Arc<Handle>> {
         let mut by_node = self.by_node.lock();
-        let handles = by_node.get_mut(&node)?;
+        let handles = &mut by_node.get_mut(&node)?.handles;
         let handle = handles.swap_remove(handles.iter().position(|handle| handle.id == id)?);
         if handles.is_empty() {
             by_node.remove(&node);
@@ -150,20 +147,21 @@ impl Handles {
     }
 
     pub fn find(&self, node: NodeId, wanted: impl Fn(&Handle) -> bool) -> Option<Arc<Handle>> {
-        self.by_node.lock().get(&node)?.iter().find(|handle| wanted(handle)).cloned()
+        self.by_node.lock().get(&node)?.handles.iter().find(|handle| wanted(handle)).cloned()
     }
 
     /// The nodes that could have a shared writable mapping.
     pub fn mapped_for_writing(&self) -> Vec<NodeId> {
         let by_node = self.by_node.lock();
         let mappable =
-            |handles: &OfNode| handles.iter().any(|handle| handle.access == OFlags::RDWR);
-        by_node.iter().filter(|(_, handles)| mappable(handles)).map(|(&node, _)| node).collect()
+            |open: &OpenNode| open.handles.iter().any(|handle| handle.access == OFlags::RDWR);
+        by_node.iter().filter(|(_, open)| mappable(open)).map(|(&node, _)| node).collect()
     }
 
     /// Points every handle of a node at a copy of its file, and returns them.
     pub fn redirect(&self, node: NodeId, copy: BorrowedFd) -> Result<OfNode> {
-        let handles = self.by_node.lock().get(&node).cloned().unwrap_or_default();
+        let handles =
+            self.by_node.lock().get(&node).map(|open| open.handles.clone()).unwrap_or_default();
         for handle in &handles {
             *handle.file.lock() = Arc::new(disk::reopen(copy, handle.access)?.into());
         }

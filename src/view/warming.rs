@@ -54,8 +54,4 @@ impl Call<'_> {
             self.view.coherence.kernel().inspect(|kernel| kernel.warm(path, habit));
         }
     }
-
-    pub(super) fn is_companions(&self) -> bool {
-        self.view.coherence.kernel().is_some_and(|kernel| kernel.is_own(self.caller.pid))
-    }
 }
